@@ -117,7 +117,7 @@ def run_stage(name, seconds, log, rehearse):
 
 
 def run_within(command, seconds, output):
-    paths = [ROOT / "src", ROOT / "tests", ROOT / "tests" / "cuda", os.environ.get("PYTHONPATH")]
+    paths = [ROOT / "src", ROOT / "tests" / "support", os.environ.get("PYTHONPATH")]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
         "PYTHONUNBUFFERED": "1",

@@ -27,7 +27,7 @@ from softmeans.backends.cpu.threads import available_cores
 from softmeans.benchmark import ceilings, grid
 from softmeans.benchmark.timing import best_seconds, seconds_per_iteration
 from softmeans.benchmark.workloads import blobs, noise, textbook_run
-from softmeans.model import Block, Frame, State
+from softmeans.values import Block, Frame, State
 
 # N, D, C and the target on an H100, in ms per iteration
 SHAPES = [

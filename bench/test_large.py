@@ -20,10 +20,10 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 
-from softmeans.model import Frame, State
+from softmeans.data import as_source
 from softmeans.params import Params
 from softmeans.solver import passes
-from softmeans.sources import as_source
+from softmeans.values import Frame, State
 
 pytestmark = harness.measured
 

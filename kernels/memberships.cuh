@@ -1,4 +1,4 @@
-// From a row's squared distances to its pulls, its cost or its result, as `State` in model.py
+// From a row's squared distances to its pulls, its cost or its result, as `State` in values.py
 // defines them. The distances are a span, infinite for padding. The whole warp calls these.
 
 constexpr int NO_CENTER = 0x7fffffff;

@@ -1,4 +1,4 @@
-// The metrics, as `State` in model.py defines them.
+// The metrics, as `State` in values.py defines them.
 
 // Euclidean distances as |x|² + |v|² − 2x·v take one instruction per feature and not two.
 static_assert(!EXPANDED || (!MISSING && (METRIC == EUCLIDEAN || METRIC == COSINE)));

@@ -1,14 +1,12 @@
 import functools
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 from softmeans.backends import BackendUnavailable, cuda, dispatch
 from softmeans.backends.cpu import CpuBackend
-
-sys.path.append(str(Path(__file__).with_name("cuda")))  # for the emulator
+from softmeans.data import mapped, stream
 
 REAL_CARD = pytest.param("gpu", marks=pytest.mark.gpu)
 
@@ -24,6 +22,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not here")
     return folder
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make a few thousand rows span many blocks."""
+    monkeypatch.setattr(mapped, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 20_000)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from data import IRIS, IRIS_CENTERS, blobs
+from data_sets import IRIS, IRIS_CENTERS, blobs
 
 from softmeans import skfuzzy as ours
 

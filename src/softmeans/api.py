@@ -8,7 +8,7 @@ from typing import Any
 from softmeans import solver
 from softmeans.estimators import FuzzyCMeans, estimator_for
 from softmeans.estimators.base import Clusterer
-from softmeans.files.model_file import load_result, save_result
+from softmeans.io.model_file import load_result, save_result
 
 FilePath = str | os.PathLike[str]
 

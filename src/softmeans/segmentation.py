@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans import solver
-from softmeans.files.images import Image, nonzero, read_image, read_mask
-from softmeans.model import NOISE, Block, Floats, Output, Progress, Result, working_dtype
+from softmeans.data import is_path
+from softmeans.data.array import backend_for
+from softmeans.engine import open_engine
+from softmeans.io.images import Image, nonzero, read_image, read_mask
 from softmeans.params import Params
 from softmeans.solver.distinct import TooFewRows
-from softmeans.sources import ArraySource, is_path
-from softmeans.sources.array import backend_for
+from softmeans.values import NOISE, Block, Floats, Output, Progress, Result, working_dtype
 
 Mask = NDArray[np.bool_]
 
@@ -89,7 +90,7 @@ def segment_image(
     inside = _inside(image, mask)
     # Either way a copy, since the memberships are computed later.
     values = _smoothed(image.values, inside, spatial) if spatial else image.values.copy("K")
-    source = ArraySource(_rows(*_in_memory_order(values, inside)), None, params)
+    source = open_engine(_rows(*_in_memory_order(values, inside)), None, params)
     if params.n_clusters != "auto" and len(source.block) < params.n_clusters:
         raise _too_few(len(source.block), params)
     try:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from softmeans.backends.textbook import EPSILON, TextbookBackend
-from softmeans.model import Floats, Frame, State
+from softmeans.engine import Engine, open_engine
 from softmeans.params import Params
 from softmeans.solver import loop, passes
 from softmeans.solver.survey import survey_source
-from softmeans.sources import ArraySource
+from softmeans.values import Floats, Frame, State
 
 Metric = str | Callable[..., float]
 FUSED = {"euclidean": "euclidean", "cityblock": "manhattan"}
@@ -68,7 +68,7 @@ def cmeans_predict(
 class _Call:
     """The checked arguments that both functions share."""
 
-    source: ArraySource
+    source: Engine
     m: float
     metric: Metric
     u0: Any  # as the caller gets it back
@@ -86,7 +86,7 @@ class _Call:
             raise ValueError(f"The data must have shape (features, n); got {np.shape(data)}.")
         self.m, self.metric = float(m), metric
         params = Params(c if init is None else len(init))
-        self.source = ArraySource(np.asarray(data).T, None, params)
+        self.source = open_engine(np.asarray(data).T, None, params)
         if survey_source(self.source, params).missing:
             raise ValueError(
                 "The data holds NaN, for which scikit-fuzzy returns NaN. Remove it, or use "
@@ -162,7 +162,7 @@ class _Call:
 
     def _use_textbook(self) -> None:
         rows = self.source.backend.to_host(self.source.block.rows)
-        self.source = ArraySource(
+        self.source = open_engine(
             np.ascontiguousarray(rows, np.float64), None, Params(backend="cpu")
         )
         self.source.backend = TextbookBackend(self.source.block.rows, self.metric)

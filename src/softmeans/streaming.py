@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.files.atomic import StrPath
-from softmeans.model import Block, Output, Result, working_dtype
+from softmeans.data import in_memory, is_dask, is_path, mapping_of
+from softmeans.data.batch import has_named_columns
+from softmeans.engine import Engine, open_engine
+from softmeans.io.atomic import StrPath
 from softmeans.solver.prediction import predict, require_features
-from softmeans.sources import as_source, in_memory, is_dask, is_path, mapping_of
-from softmeans.sources.base import Source
-from softmeans.sources.batch import has_named_columns
+from softmeans.values import Block, Output, Result, working_dtype
 
 OUTPUT_BYTES = 16 << 20  # of memberships in hand at once
 
@@ -27,7 +27,7 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
     `source` is anything that a fit takes, or a generator of batches. The suffix of `out` gives
     the format: .csv, .tsv, .parquet, or .npy, which holds the memberships alone.
     """
-    from softmeans.files.tables.writer import output_format, write_predictions
+    from softmeans.io.tables.writer import output_format, write_predictions
 
     inputs, suffix = _files_behind(source), output_format(out)
     exists = os.path.isfile(out) and os.path.getsize(out) > 0
@@ -46,7 +46,7 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
 def predict_source(result: Result, data: Any, output: Output) -> Any:
     """Return `output` for every row: as a lazy Dask array for Dask input, or a NumPy array."""
     if is_dask(data):
-        from softmeans.sources.partitioned import map_lazily
+        from softmeans.data.partitioned import map_lazily
 
         per_row = () if output in ("labels", "nearest") else (len(result.state.centers),)
         like = np.empty((0, *per_row), np.int32 if output == "labels" else _precision(data))
@@ -58,11 +58,11 @@ def predict_source(result: Result, data: Any, output: Output) -> Any:
     return np.concatenate(list(source.each(partial(_on_host, result, output))))
 
 
-def source_for(result: Result, data: Any) -> Source:
+def source_for(result: Result, data: Any) -> Engine:
     """Return a source for one pass over the model's columns of any data."""
     if in_memory(data) and has_named_columns(data):
         data = [data]  # as a batch, a frame has its columns taken by name
-    source = as_source(data, None, result.params, passes=1, columns=result.columns)
+    source = open_engine(data, None, result.params, result.columns, sweeps=1)
     require_features(result, source.n_features)
     return source
 
@@ -86,7 +86,7 @@ def _files_behind(data: Any) -> list[StrPath] | None:
 
 def _holds_predictions(path: StrPath, suffix: str) -> bool:
     if suffix == ".parquet":
-        from softmeans.files.parquet import describe
+        from softmeans.io.parquet import describe
 
         return describe(path)[0].names[:2] == ["cluster", "membership_0"]
     with (gzip.open if suffix.endswith(".gz") else open)(path, "rb") as file:

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from softmeans.model import Array, Block, Output, State, Stats
+from softmeans.values import Array, Block, Output, State, Stats
 
 T = TypeVar("T")
 

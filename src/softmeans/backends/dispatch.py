@@ -9,7 +9,7 @@ import numpy as np
 
 from softmeans.backends.base import Backend, BackendUnavailable
 from softmeans.backends.cpu import CpuBackend
-from softmeans.model import Array
+from softmeans.values import Array
 
 _DLPACK_GPU = (2, 13)  # kDLCUDA, kDLCUDAManaged
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softmeans.backends.cpu import CpuBackend
-from softmeans.model import Array, Block, Floats, Output, State, Stats
+from softmeans.values import Array, Block, Floats, Output, State, Stats
 
 T = TypeVar("T")
 EPSILON = float(np.finfo(np.float64).eps)  # scikit-fuzzy's floor on distances and memberships

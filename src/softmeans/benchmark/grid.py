@@ -12,9 +12,9 @@ from softmeans.backends.cpu.threads import available_cores
 from softmeans.benchmark.ceilings import Ceilings, cpu_ceilings, gpu_ceilings
 from softmeans.benchmark.timing import best_seconds, seconds_per_iteration
 from softmeans.benchmark.workloads import noise, textbook_run
-from softmeans.model import Array
+from softmeans.data import FIT_PASSES
 from softmeans.params import Params
-from softmeans.sources import FIT_PASSES
+from softmeans.values import Array
 
 ROWS = (1_000, 10_000, 100_000, 1_000_000)
 GPU_ROWS = (*ROWS, 10_000_000)

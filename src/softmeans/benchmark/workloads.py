@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from softmeans.benchmark.timing import Run
 from softmeans.estimators import FuzzyCMeans
 from softmeans.estimators.base import Clusterer
-from softmeans.model import Array
+from softmeans.values import Array
 
 
 def noise(n: int, d: int, dtype: DTypeLike = np.float32, seed: int = 0) -> NDArray[Any]:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from softmeans import solver
 from softmeans.backends import Backend
 from softmeans.cli.terminal import Status
-from softmeans.files.tables.loading import Numbers
-from softmeans.files.tables.writer import output_format, write_predictions
-from softmeans.model import NOISE, Block, Result
-from softmeans.sources.ahead import read_ahead
+from softmeans.data.ahead import read_ahead
+from softmeans.io.tables.loading import Numbers
+from softmeans.io.tables.writer import output_format, write_predictions
+from softmeans.values import NOISE, Block, Result
 
 AMBIGUOUS_RATIO = 2 / 3  # of the second membership to the first: 0.4 against 0.6
 

@@ -47,7 +47,7 @@ def bench(
     sizes = None if rows is None else _parse_sizes(rows, "-n"), _parse_sizes(clusters, "-c")
     from softmeans.benchmark import grid, picture
     from softmeans.cli.job import check_outputs
-    from softmeans.files.atomic import atomic_write
+    from softmeans.io.atomic import atomic_write
     from softmeans.plot import save
 
     check_outputs((), model=out, plot=plot)  # a JSON file, as a model is

@@ -12,9 +12,9 @@ from softmeans.cli import dataset, report
 from softmeans.cli.assign import Tally, blocks_of, classify
 from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status
-from softmeans.model import Block, Floats, Result
 from softmeans.plot.scatter import twins_of
 from softmeans.solver.passes import HOST
+from softmeans.values import Block, Floats, Result
 
 MOST_LISTED = 1000
 

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from softmeans.files.tables.base import Reading, Table
-from softmeans.files.tables.binary import NpyTable, ParquetTable
-from softmeans.files.tables.loading import Numbers
-from softmeans.files.tables.opening import STANDARD_INPUT, open_table
-from softmeans.files.tables.spool import Spool
-from softmeans.model import Result
+from softmeans.data import Source, as_source
+from softmeans.data.paths import PARQUET_SUFFIXES, data_files
+from softmeans.data.table import TableSource
+from softmeans.io.tables.base import Reading, Table
+from softmeans.io.tables.binary import NpyTable, ParquetTable
+from softmeans.io.tables.loading import Numbers
+from softmeans.io.tables.opening import STANDARD_INPUT, open_table
+from softmeans.io.tables.spool import Spool
 from softmeans.params import Params
-from softmeans.sources import Source, as_source
-from softmeans.sources.paths import PARQUET_SUFFIXES, data_files
-from softmeans.sources.table import TableSource
+from softmeans.values import Result
 
 
 @contextmanager

@@ -8,14 +8,14 @@ from typing import Any
 
 from softmeans.cli import dataset
 from softmeans.cli.terminal import Status
+from softmeans.data import Source
 from softmeans.extras import require
-from softmeans.files.atomic import check_target
-from softmeans.files.tables.base import Reading
-from softmeans.files.tables.loading import Numbers, load_chosen
-from softmeans.files.tables.opening import STANDARD_INPUT
-from softmeans.files.tables.writer import output_format
+from softmeans.io.atomic import check_target
+from softmeans.io.tables.base import Reading
+from softmeans.io.tables.loading import Numbers, load_chosen
+from softmeans.io.tables.opening import STANDARD_INPUT
+from softmeans.io.tables.writer import output_format
 from softmeans.params import Params
-from softmeans.sources import Source
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 

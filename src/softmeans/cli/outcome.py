@@ -10,8 +10,8 @@ from softmeans.cli import dataset, report
 from softmeans.cli.assign import assign_all
 from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status, print_json
-from softmeans.files.model_file import save_result
-from softmeans.model import Result
+from softmeans.io.model_file import save_result
+from softmeans.values import Result
 
 
 def finish(

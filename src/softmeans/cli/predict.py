@@ -35,8 +35,8 @@ def predict(
     """Assign the rows of a table to a saved model's clusters."""
     from softmeans.backends import choose_backend
     from softmeans.cli import assign, dataset, job, outcome, report
-    from softmeans.files.model_file import load_result
-    from softmeans.files.tables.loading import load_matching
+    from softmeans.io.model_file import load_result
+    from softmeans.io.tables.loading import load_matching
 
     inputs = [model, *job.inputs_of(table)]
     job.check_outputs(inputs, out)

@@ -6,9 +6,9 @@ import numpy as np
 
 from softmeans.cli.assign import Tally
 from softmeans.cli.job import Job
-from softmeans.files.tables import roles
-from softmeans.files.tables.loading import Numbers
-from softmeans.model import Result
+from softmeans.io.tables import roles
+from softmeans.io.tables.loading import Numbers
+from softmeans.values import Result
 
 Report = dict[str, Any]
 

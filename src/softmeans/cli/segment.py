@@ -61,7 +61,7 @@ def segment(
     """Cluster the pixels of a picture or the voxels of a scan."""
     params = options.to_params(locals())
     from softmeans.cli import job
-    from softmeans.files import images
+    from softmeans.io import images
     from softmeans.segmentation import segment_image
 
     inputs = [image.expanduser(), *([Path(mask).expanduser()] if mask else [])]

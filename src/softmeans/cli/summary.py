@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from softmeans.cli.terminal import console, printable
-from softmeans.files.tables.roles import listed
+from softmeans.io.tables.roles import listed
 from softmeans.plot.figures import NAMES, counted
 
 Report = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from softmeans.model import Progress
+    from softmeans.values import Progress
 
 
 def printable(text: str) -> str:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from softmeans.estimators.base import Clusterer
-from softmeans.model import Floats, Result
 from softmeans.params import Params
+from softmeans.values import Floats, Result
 
 
 class FuzzyCMeans(Clusterer):

@@ -15,11 +15,12 @@ from sklearn.exceptions import NotFittedError
 
 from softmeans import solver
 from softmeans.backends import on_device
+from softmeans.data import in_memory
+from softmeans.engine import FIT_PASSES, Engine, open_engine
 from softmeans.estimators.tables import checked_table
-from softmeans.model import Array, Floats, Output, Result
 from softmeans.params import Algorithm, Params
 from softmeans.solver.passes import as_centers
-from softmeans.sources import FIT_PASSES, ArraySource, MappedSource, Source, as_source, in_memory
+from softmeans.values import Array, Floats, Output, Result
 
 _PARAMETERS = {field.name for field in fields(Params)}
 
@@ -115,11 +116,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _source(
         self, X: Any, weights: Any, params: Params, reset: bool = False, passes: int = FIT_PASSES
-    ) -> Source:
+    ) -> Engine:
         if on_device(X) or not in_memory(X):
-            return as_source(X, weights, params, passes, None if reset else self.result_.columns)
+            return open_engine(X, weights, params, None if reset else self.result_.columns, passes)
         checker = clone(self) if reset and hasattr(X, "columns") else self
-        source = as_source(checked_table(checker, X, reset), weights, params, passes)
+        source = open_engine(checked_table(checker, X, reset), weights, params, sweeps=passes)
         # A fit records the columns only once it succeeds, so a failed one leaves the model whole.
         if (checker is not self or not reset) and hasattr(checker, "feature_names_in_"):
             source.columns = tuple(checker.feature_names_in_.tolist())
@@ -136,9 +137,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if result.columns is not None:
             self.feature_names_in_ = np.array(result.columns, object)
 
-    def _label(self, X: Any, source: Source) -> None:
+    def _label(self, X: Any, source: Engine) -> None:
         self.__dict__.pop("labels_", None)
-        if in_memory(X) and isinstance(source, ArraySource | MappedSource):
+        if in_memory(X) and source.block is not None:
             labels = solver.predict(self.result_, source.block, "labels", source.backend)
             self.labels_ = labels if on_device(X) else source.backend.to_host(labels)
 
@@ -157,7 +158,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
             return predict_source(result, X, output)
         source = self._source(X, None, result.params, passes=1)
-        assert isinstance(source, ArraySource | MappedSource)
         return solver.predict(result, source.block, output, source.backend)
 
     def __sklearn_tags__(self) -> Any:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from softmeans.extras import require
-from softmeans.files.atomic import StrPath, atomic_write
-from softmeans.model import Result
+from softmeans.io.atomic import StrPath, atomic_write
+from softmeans.values import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softmeans.model import NOISE, Block, Floats, Result, State
 from softmeans.plot.sample import Drawn
 from softmeans.solver.passes import HOST, as_centers
 from softmeans.solver.prediction import predict
+from softmeans.values import NOISE, Block, Floats, Result, State
 
 LONGEST_NAME = 40
 SMALL_SIDE = 64  # of a matrix whose full decomposition costs nothing

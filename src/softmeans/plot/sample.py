@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import NOISE, Block, Floats, Result
+from softmeans.data import Source
 from softmeans.solver.prediction import predict
-from softmeans.sources import Source
 from softmeans.streaming import source_for
+from softmeans.values import NOISE, Block, Floats, Result
 
 MOST_ROWS = 8000  # more would only cover each other
 MOST_VALUES = 4_000_000

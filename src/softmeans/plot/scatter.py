@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.extras import require
-from softmeans.model import NOISE, Block, Floats, Result
 from softmeans.plot.figures import (
     GREY,
     PALETTE,
@@ -22,6 +21,7 @@ from softmeans.plot.plane import Plane, lay_out
 from softmeans.plot.sample import Drawn, draw_rows
 from softmeans.solver.passes import HOST, as_centers
 from softmeans.solver.prediction import predict, require_features
+from softmeans.values import NOISE, Block, Floats, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from softmeans.extras import require
-from softmeans.model import NOISE
 from softmeans.plot.figures import PALETTE, panels
+from softmeans.values import NOISE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,10 +3,10 @@
 import os
 import time
 
-from softmeans.files.atomic import check_target
-from softmeans.files.model_file import load_document, plain, save_result
-from softmeans.model import Result
+from softmeans.io.atomic import check_target
+from softmeans.io.model_file import load_document, plain, save_result
 from softmeans.params import Params
+from softmeans.values import Result
 
 # These say where a fit runs and when it stops, not where it is going.
 FREE_TO_CHANGE = frozenset(

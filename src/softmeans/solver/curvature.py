@@ -6,7 +6,7 @@ and Bezdek's next centres G, and so the gradient, T (V − G) up to a factor, fo
 
 import numpy as np
 
-from softmeans.model import Floats
+from softmeans.values import Floats
 
 MOST_PAIRS = 24
 MOST_BYTES = 8 * 2**20  # beyond this, reading the pairs would rival a pass

@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable
 
-from softmeans.model import Progress, State
+from softmeans.engine import Engine
 from softmeans.solver import loop, moves
 from softmeans.solver.curvature import Curvature
 from softmeans.solver.frames import objective_in_units, rounding_shows, widened
 from softmeans.solver.fuzzifier import closer_than
 from softmeans.solver.loop import Run, Watch
 from softmeans.solver.problem import Problem
-from softmeans.sources import Source
+from softmeans.values import Progress, State
 
 SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling error
 # With few rows and m near 1, J is rugged, and a long step only lands in another hollow.
@@ -59,7 +59,7 @@ class Descent:
 
     def _iterate(
         self,
-        source: Source,
+        source: Engine,
         n_rows: int,
         state: State,
         stop: loop.Stop,

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import Block
-from softmeans.sources import Source
+from softmeans.engine import Engine
+from softmeans.values import Block
 
 DIRECTION_DECIMALS = 6  # rows that agree this far, once scaled, have one direction
 
@@ -28,7 +28,7 @@ class TooFewRows(ValueError):
 
 
 def require_enough_rows(
-    source: Source, n_rows: int, some: NDArray[Any], n_clusters: int, cosine: bool
+    source: Engine, n_rows: int, some: NDArray[Any], n_clusters: int, cosine: bool
 ) -> None:
     """`some` rows of positive weight usually settle it without a pass."""
     if n_rows < n_clusters:

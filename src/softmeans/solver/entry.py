@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from softmeans.model import Progress, Result
+from softmeans.engine import Engine
 from softmeans.params import Params
 from softmeans.solver.fitting import fit_problem
 from softmeans.solver.problem import Problem
 from softmeans.solver.selection import select
-from softmeans.sources import Source
+from softmeans.values import Progress, Result
 
 SECONDS_BETWEEN_LINES = 0.5
 
 
 def fit(
-    source: Source,
+    source: Engine,
     params: Params,
     progress: Callable[[Progress], None] | None = None,
     init_memberships: Any = None,

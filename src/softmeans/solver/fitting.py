@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.model import Progress, Result
 from softmeans.solver import passes, update
 from softmeans.solver.descent import Descent
 from softmeans.solver.frames import objective_in_units
@@ -17,6 +16,7 @@ from softmeans.solver.fuzzifier import APART, probe_m, touching
 from softmeans.solver.loop import Run
 from softmeans.solver.problem import Problem
 from softmeans.solver.starts import Attempt
+from softmeans.values import Progress, Result
 
 
 class CollapseWarning(UserWarning):

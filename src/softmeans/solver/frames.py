@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.model import Frame, State, Stats, working_dtype
 from softmeans.params import Params
 from softmeans.solver.sampling import GOLDEN
 from softmeans.solver.survey import Survey
+from softmeans.values import Frame, State, Stats, working_dtype
 
 FLOAT64 = np.dtype(np.float64)
 MEDIAN_ROWS = 255

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from softmeans.model import State
 from softmeans.solver import moves
 from softmeans.solver.curvature import Curvature
 from softmeans.solver.loop import Point, Run, Watch, descends, iterate, spread, stop_on_centers
 from softmeans.solver.passes import separation
 from softmeans.solver.sampling import Sample
+from softmeans.values import State
 
 # 1 / (m − 1) is whole on every rung, so the kernels multiply instead of taking logarithms.
 LADDER = tuple(1 + 1 / k for k in (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 100))

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from softmeans.model import Floats, State, Stats
+from softmeans.engine import Engine
 from softmeans.solver import moves, passes
 from softmeans.solver.curvature import Curvature
 from softmeans.solver.update import step_from
-from softmeans.sources import Source
+from softmeans.values import Floats, State, Stats
 
 # By the size of a float: its epsilon, and how many of those a mean may be off by.
 ROUNDING = {4: (2.0**-23, 2), 8: (2.0**-52, 32)}
@@ -27,7 +27,7 @@ class Slope(NamedTuple):
 class Point:
     """A model, the pass made at it, and where Bezdek's step leads from there."""
 
-    def __init__(self, source: Source, state: State) -> None:
+    def __init__(self, source: Engine, state: State) -> None:
         self.state, self.stats = state, passes.sweep(source, state)
         self.objective = self.stats.objective
         if not math.isfinite(self.objective + self.stats.sums.sum()):
@@ -89,7 +89,7 @@ def stop_on_centers(tol: float) -> Stop:
     return lambda before, after: tol > 0 and after.is_fixed(tol)
 
 
-def stop_on_memberships(tol: float, source: Source) -> Stop:
+def stop_on_memberships(tol: float, source: Engine) -> Stop:
     def stop(before: Point, after: Point) -> bool:
         if tol == 0 or after.empty is not None:
             return False
@@ -105,7 +105,7 @@ def descends(state: State) -> bool:
 
 
 def iterate(
-    source: Source,
+    source: Engine,
     state: State,
     stop: Stop,
     max_iter: int,
@@ -137,7 +137,7 @@ def iterate(
     return run
 
 
-def _quasi_newton_step(source: Source, here: Point, curvature: Curvature) -> Point:
+def _quasi_newton_step(source: Engine, here: Point, curvature: Curvature) -> Point:
     (gradient, stiffness, longest_shift), there = here.slope, None
     if curvature.count:
         # Past a few cluster radii the quadratic model says nothing.

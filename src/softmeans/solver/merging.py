@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.backends.cpu.repeats import merge_repeats
-from softmeans.model import Block, Floats
-from softmeans.sources import Source
+from softmeans.engine import Engine
+from softmeans.values import Block, Floats
 
 MOST_ROWS = 2**14
 MOST_BYTES = 2**18  # the table must stay in the cache, or hashing costs more than it saves
@@ -30,7 +30,7 @@ class _Merged:
 
 
 def merged_rows(
-    source: Source, n_rows: int, some: NDArray[Any]
+    source: Engine, n_rows: int, some: NDArray[Any]
 ) -> tuple[NDArray[Any], Floats] | None:
     """Return the distinct rows of positive weight and their weights, if that is much cheaper."""
     most = min(MOST_ROWS, MOST_BYTES // some[0].nbytes, n_rows // LEAST_GAIN)

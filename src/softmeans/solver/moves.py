@@ -7,8 +7,8 @@ of moves keeps each cluster's volume, and nothing depends on the columns' units.
 
 import numpy as np
 
-from softmeans.model import Floats, State, Stats
 from softmeans.solver.passes import unit_length
+from softmeans.values import Floats, State, Stats
 
 MOST_RESHAPING = 1.0  # in one move: a shear of 45°, or a stretch by e
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import Block, Floats, Result, Stats
+from softmeans.engine import Engine, open_engine
 from softmeans.params import Params
 from softmeans.solver import passes, update
 from softmeans.solver.entry import fit
 from softmeans.solver.frames import objective_in_units
 from softmeans.solver.prediction import state_for
 from softmeans.solver.problem import LEAST_SAMPLE, ROWS_PER_CLUSTER, SAMPLE_BYTES
-from softmeans.sources import ArraySource, Source
+from softmeans.values import Block, Floats, Result, Stats
 
 MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic")
 FORGETTING = (
@@ -31,7 +31,7 @@ class Learner:
     seeded_at: int = 0  # the number of rows at the last fit from scratch
 
 
-def partial_fit(learner: Learner | None, source: Source, params: Params) -> Learner:
+def partial_fit(learner: Learner | None, source: Engine, params: Params) -> Learner:
     """Take in one batch. The objective is that of the batch."""
     params = replace(params, checkpoint=None)
     if learner is None:
@@ -47,13 +47,14 @@ def partial_fit(learner: Learner | None, source: Source, params: Params) -> Lear
     if learner.early is None or seen < 2 * learner.seeded_at:
         return learner
     rows, weights = (np.concatenate(part) for part in zip(*learner.early, strict=True))
-    result = fit(ArraySource(rows, weights, params, source.columns), params)
+    early = open_engine(rows, weights, params)
+    result = replace(fit(early, params), columns=source.columns)
     objective = passes.sweep(source, state_for(result, source)[0]).objective
     result = replace(result, objective=objective_in_units(result.state.frame, objective))
     return Learner(result, learner.early, seen)
 
 
-def _with_early_rows(learner: Learner, source: Source, params: Params) -> Learner:
+def _with_early_rows(learner: Learner, source: Engine, params: Params) -> Learner:
     result = learner.result
     enough = 4 * max(LEAST_SAMPLE, ROWS_PER_CLUSTER * len(result.state.centers))
     if learner.early is None or result.n_rows > min(
@@ -68,7 +69,7 @@ def _copy_rows(backend: Backend, block: Block) -> list[tuple[NDArray[Any], Float
     return [(backend.to_host(block.rows).copy(), weights.astype(np.float64))]
 
 
-def _step(result: Result, source: Source) -> Result:
+def _step(result: Result, source: Engine) -> Result:
     """One step on the batch's sums together with the faded sums of the rows before it."""
     state, survey = state_for(result, source)
     frame, n_rows = state.frame, result.n_rows + survey.n_rows

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.backends.cpu import CpuBackend
-from softmeans.model import Block, Floats, State, Stats
+from softmeans.engine import Engine
 from softmeans.solver.distinct import TooFewRows
-from softmeans.sources import Source
+from softmeans.values import Block, Floats, State, Stats
 
 HOST = CpuBackend(1)  # for the few distances among centres
 GLANCE = 16
 
 
-def sweep(source: Source, state: State) -> Stats:
+def sweep(source: Engine, state: State) -> Stats:
     return source.total(partial(_sweep, state))
 
 
@@ -25,7 +25,7 @@ def _sweep(state: State, backend: Backend, block: Block) -> Stats:
     return backend.sweep(block, state)
 
 
-def memberships_agree(source: Source, before: State, after: State, tol: float) -> bool:
+def memberships_agree(source: Engine, before: State, after: State, tol: float) -> bool:
     """Whether the change's Frobenius norm is below `tol`, a row counting by its weight."""
     return tol > 0 and source.total(partial(_squared_change, before, after, tol**2)) < tol**2
 
@@ -104,7 +104,7 @@ class _Farthest:
         return _Farthest(self.count, distances[chosen], rows[chosen])
 
 
-def relocate(source: Source, state: State, lost: NDArray[np.bool_]) -> State:
+def relocate(source: Engine, state: State, lost: NDArray[np.bool_]) -> State:
     """Move the `lost` centres, or as many as can be, onto the rows farthest from any centre."""
     farthest = source.total(partial(_farthest, state, int(lost.sum())))
     rounding = (8 * np.finfo(state.frame.dtype).eps) ** 2 if state.metric == "cosine" else 0

@@ -7,11 +7,11 @@ import numpy as np
 
 from softmeans.backends import Backend
 from softmeans.backends.dispatch import device_of, on_device
-from softmeans.model import INVALID, Array, Block, Output, Result, State, working_dtype
+from softmeans.engine import Engine
 from softmeans.solver import passes
 from softmeans.solver.frames import FLOAT64, MOST_REACH, objective_in_units, widened
 from softmeans.solver.survey import Survey, survey_block, survey_source
-from softmeans.sources import Source
+from softmeans.values import INVALID, Array, Block, Output, Result, State, working_dtype
 
 
 def predict(
@@ -46,13 +46,13 @@ def _predict(result: Result, block: Block, output: Output, backend: Backend, out
     return out
 
 
-def score(result: Result, source: Source) -> float:
+def score(result: Result, source: Engine) -> float:
     """Return minus the weighted sum of squared distances to the nearest centres."""
     hard = replace(state_for(result, source)[0], m=1.0, rule="fuzzy", etas=None, noise=np.inf)
     return -objective_in_units(hard.frame, passes.sweep(source, hard).objective)
 
 
-def state_for(result: Result, source: Source) -> tuple[State, Survey]:
+def state_for(result: Result, source: Engine) -> tuple[State, Survey]:
     """Survey a new source, and return the model as it must be to pass over it."""
     require_features(result, source.n_features)
     survey, state = survey_source(source, result.params), result.state

@@ -5,7 +5,7 @@ import hashlib
 
 import numpy as np
 
-from softmeans.model import State
+from softmeans.engine import Engine
 from softmeans.params import Params
 from softmeans.solver import passes, sampling
 from softmeans.solver.distinct import require_enough_rows
@@ -14,7 +14,7 @@ from softmeans.solver.merging import merged_rows
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import greedy_centers
 from softmeans.solver.survey import require_every_column, survey_source
-from softmeans.sources import ArraySource, Source
+from softmeans.values import State
 
 LEAST_SAMPLE = 4096
 ROWS_PER_CLUSTER = 64
@@ -29,7 +29,7 @@ LEAST_SAVING = 3  # a sample has at most this fraction of the rows
 class Problem:
     """Prepared for at most `n_clusters`; a fit with fewer can share it."""
 
-    def __init__(self, source: Source, params: Params, n_clusters: int | None = None) -> None:
+    def __init__(self, source: Engine, params: Params, n_clusters: int | None = None) -> None:
         self.source, self.params = source, params
         self.survey = survey = survey_source(source, params)
         require_every_column(survey, source)
@@ -42,7 +42,7 @@ class Problem:
         self._most = max(SAMPLE_BYTES // row_bytes, 4 * n_clusters)
         size = min(max(LEAST_SAMPLE, ROWS_PER_CLUSTER * n_clusters), self._most)
         self._complete = survey.n_positive <= min(2 * size, self._most)
-        if isinstance(source, ArraySource) and survey.n_rows <= min(2 * size, self._most):
+        if source.in_memory and survey.n_rows <= min(2 * size, self._most):
             rows, weights = source.block.rows, source.block.weights
             to_host = source.backend.to_host
             weights = None if weights is None else to_host(weights)

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import Block, Floats, Output, State
+from softmeans.engine import Engine, open_engine
 from softmeans.params import Params
 from softmeans.solver.survey import Survey
-from softmeans.sources import ArraySource, Source
+from softmeans.values import Block, Floats, Output, State
 
 GOLDEN = 2654435769  # 2³² / φ: its multiples spread evenly, whatever period the data has
 OVERDRAW = 1.5  # a draw this much larger than asked for is abandoned
@@ -24,7 +24,7 @@ OVERDRAW = 1.5  # a draw this much larger than asked for is abandoned
 class Sample:
     """Weighted rows on the host, and a source over them."""
 
-    def __init__(self, rows: NDArray[Any], weights: Floats | None, source: ArraySource) -> None:
+    def __init__(self, rows: NDArray[Any], weights: Floats | None, source: Engine) -> None:
         self.rows, self.source = rows, source
         self.weights = np.ones(len(rows)) if weights is None else weights.astype(np.float64)
         if rows.dtype.kind == "f" and np.isnan(rows[:, 0]).any():
@@ -36,7 +36,7 @@ class Sample:
     def of(cls, rows: NDArray[Any], weights: Floats | None, params: Params) -> "Sample":
         if params.backend == "cuda":  # a sample may be too small to gain, or far from the GPU
             params = replace(params, backend="auto")
-        return cls(rows, weights, ArraySource(rows, weights, params))
+        return cls(rows, weights, open_engine(rows, weights, params))
 
     def assign(self, state: State, output: Output) -> NDArray[Any]:
         backend = self.source.backend
@@ -80,7 +80,7 @@ class Draw:
         return found
 
 
-def uniform_sample(source: Source, survey: Survey, size: int, seed: int, params: Params) -> Sample:
+def uniform_sample(source: Engine, survey: Survey, size: int, seed: int, params: Params) -> Sample:
     """Return about `size` rows of positive weight, or all of them if there are no more."""
     if source.weighted:
         chance = Importance(1 / survey.n_positive)
@@ -92,7 +92,7 @@ def uniform_sample(source: Source, survey: Survey, size: int, seed: int, params:
 
 
 def importance_samples(
-    source: Source, survey: Survey, rough: State, cost: float, sizes: list[int], seed: int,
+    source: Engine, survey: Survey, rough: State, cost: float, sizes: list[int], seed: int,
     params: Params,
 ) -> list[Sample]:  # fmt: skip
     """Draw half evenly and half by distance to `rough` centres, whose total `cost` is a guess.

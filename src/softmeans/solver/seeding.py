@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import Block, Floats, State, Stats
+from softmeans.engine import Engine
 from softmeans.solver.passes import as_centers
 from softmeans.solver.sampling import Sample
 from softmeans.solver.swaps import swapped
 from softmeans.solver.update import next_state
-from softmeans.sources import Source
+from softmeans.values import Block, Floats, State, Stats
 
 NOISE_TRIALS = 24
 
@@ -54,7 +54,7 @@ def random_partition(sample: Sample, state: State, count: int, rng: np.random.Ge
     return from_memberships(sample.source, state, memberships)
 
 
-def from_memberships(source: Source, state: State, memberships: NDArray[Any]) -> State:
+def from_memberships(source: Engine, state: State, memberships: NDArray[Any]) -> State:
     """Return the centres of an (N, C) partition."""
     stats = source.total(partial(_partition_sums, state, memberships))
     if not stats.mass.any(axis=1).all():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from softmeans.model import Progress, Result
+from softmeans.engine import Engine
 from softmeans.params import Params
 from softmeans.solver.descent import Descent
 from softmeans.solver.distinct import TooFewRows
@@ -14,14 +14,14 @@ from softmeans.solver.fuzzifier import LADDER, probe_m
 from softmeans.solver.problem import Problem
 from softmeans.solver.starts import Attempt
 from softmeans.solver.validity import indices, silhouette_sample
-from softmeans.sources import Source
+from softmeans.values import Progress, Result
 
 MOST_CLUSTERS = 20
 DECIDING_INDEX = "fuzzy_silhouette"
 
 
 def select(
-    source: Source,
+    source: Engine,
     params: Params,
     candidates: Iterable[int] | None = None,
     progress: Callable[[Progress], None] | None = None,

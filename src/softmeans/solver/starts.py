@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.model import State
 from softmeans.solver import passes, seeding, variants
 from softmeans.solver.descent import Descent
 from softmeans.solver.fuzzifier import LADDER, fuzziest, probe_m
 from softmeans.solver.loop import Run
 from softmeans.solver.sampling import Sample
+from softmeans.values import State
 
 SEEDING, START = 1, 2  # purposes of random numbers
 NOISE_ROUNDS = 3

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.model import Block
+from softmeans.engine import Engine
 from softmeans.params import Params
-from softmeans.sources import Source
+from softmeans.values import Block
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def name_column(column: int, columns: tuple[str, ...] | None) -> str:
     return f"column {column}" if columns is None else f'column "{columns[column]}"'
 
 
-def survey_source(source: Source, params: Params) -> Survey:
+def survey_source(source: Engine, params: Params) -> Survey:
     survey = source.total(partial(survey_block, params))
     if survey.fault is not None:
         raise survey.fault.error(source.locate(survey.fault.row), source.columns)
@@ -70,7 +70,7 @@ def survey_source(source: Source, params: Params) -> Survey:
     return survey
 
 
-def require_every_column(survey: Survey, source: Source) -> None:
+def require_every_column(survey: Survey, source: Engine) -> None:
     if survey.absent is not None and survey.absent.any():
         column = name_column(int(survey.absent.argmax()), source.columns)
         raise ValueError(f"There are no values in {column}: all are missing. Leave it out.")

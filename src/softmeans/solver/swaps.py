@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from softmeans.model import Floats, State
+from softmeans.engine import Engine
 from softmeans.solver.frames import rounding_shows, widened
 from softmeans.solver.loop import Point, iterate, spread, stop_on_centers
 from softmeans.solver.passes import center_distances, unit_length
-from softmeans.sources import Source
+from softmeans.values import Floats, State
 
 SETTLED, SETTLING_STEPS = 2e-2, 10
 SPLIT_STEPS = 3
@@ -16,7 +16,7 @@ PATIENCE = 2  # single swaps that fail in a row
 MOST_ROUNDS = 30
 
 
-def swapped(source: Source, start: State, rng: np.random.Generator) -> State:
+def swapped(source: Engine, start: State, rng: np.random.Generator) -> State:
     """Run k-means from `start`, then make rounds of swaps for as long as they lower J."""
     best, count = _settle(source, start), len(start.centers)
     if rounding_shows(best.state, best.stats):  # it would drown what a swap gains
@@ -38,12 +38,12 @@ def swapped(source: Source, start: State, rng: np.random.Generator) -> State:
     return best.stepped
 
 
-def _settle(source: Source, state: State) -> Point:
+def _settle(source: Engine, state: State) -> Point:
     return iterate(source, state, stop_on_centers(SETTLED), SETTLING_STEPS).point
 
 
 def _propose(
-    source: Source, at: Point, most: int, rng: np.random.Generator
+    source: Engine, at: Point, most: int, rng: np.random.Generator
 ) -> tuple[Floats, int, float]:
     """Pair the cheapest merges with the best splits.
 
@@ -79,7 +79,7 @@ def _propose(
     return centers, made, float(gains.max()) / max(float(removals.min()), 1e-300)
 
 
-def _splits(source: Source, at: Point, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _splits(source: Engine, at: Point, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Split every cluster at once. Return the (2, C, D) halves and what each split gains."""
     centers = at.stepped.centers
     nudge = rng.standard_normal(centers.shape) * 0.05 * np.sqrt(spread(at.stats) / centers.shape[1])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from softmeans.model import Floats, State, Stats
 from softmeans.solver.passes import unit_length
+from softmeans.values import Floats, State, Stats
 
 FLAT = 1e-12  # a direction with less of the clusters' common variance than this has none
 MOST_ELONGATION = 1e6  # of one cluster's variances, against the clusters' common shape

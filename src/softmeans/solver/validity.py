@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from softmeans.backends import Backend
-from softmeans.model import Block, Floats, Result, State
+from softmeans.engine import Engine
 from softmeans.params import Params
 from softmeans.solver import passes
 from softmeans.solver.frames import objective_in_units
@@ -15,13 +15,13 @@ from softmeans.solver.prediction import state_for
 from softmeans.solver.sampling import Sample, uniform_sample
 from softmeans.solver.survey import Survey
 from softmeans.solver.update import next_state
-from softmeans.sources import Source
+from softmeans.values import Block, Floats, Result, State
 
 SILHOUETTE_ROWS = 2048
 SILHOUETTE_PANEL = 256  # rows whose distances to the whole sample are held at once
 
 
-def validity(result: Result, source: Source) -> dict[str, float]:
+def validity(result: Result, source: Engine) -> dict[str, float]:
     """Return the indices of a model on some rows. Those that need two clusters are NaN for one."""
     state, survey = state_for(result, source)
     return indices(
@@ -29,11 +29,11 @@ def validity(result: Result, source: Source) -> dict[str, float]:
     )
 
 
-def silhouette_sample(source: Source, survey: Survey, params: Params, n_clusters: int) -> Sample:
+def silhouette_sample(source: Engine, survey: Survey, params: Params, n_clusters: int) -> Sample:
     return uniform_sample(source, survey, max(SILHOUETTE_ROWS, 8 * n_clusters), 0, params)
 
 
-def indices(source: Source, state: State, sample: Sample) -> dict[str, float]:
+def indices(source: Engine, state: State, sample: Sample) -> dict[str, float]:
     # The indices are defined for memberships that sum to one, which typicalities do not.
     state = replace(state, rule="fuzzy", etas=None)
     count, frame = len(state.centers), state.frame

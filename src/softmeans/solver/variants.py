@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from softmeans.backends import Backend
-from softmeans.model import Block, Floats, State
+from softmeans.engine import Engine
 from softmeans.solver import passes, seeding
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.sampling import Sample
 from softmeans.solver.update import next_state
-from softmeans.sources import Source
+from softmeans.values import Block, Floats, State
 
 FENCE = 4  # this many interquartile ranges above the third quartile
 MOST_WIDTH = 5
@@ -49,7 +49,7 @@ def with_rough_noise(sample: Sample, blank: State) -> State:
     return with_noise(sample, blank)
 
 
-def possibilistic(source: Source, fuzzy: Point, classic: bool) -> State:
+def possibilistic(source: Engine, fuzzy: Point, classic: bool) -> State:
     """Scale each cluster by its mean squared distance under FCM (Krishnapuram and Keller 1993)."""
     costs, masses = source.total(partial(_cluster_costs, fuzzy.state))
     etas = np.maximum(costs / masses, LEAST_SCALE)

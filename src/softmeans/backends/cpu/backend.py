@@ -19,7 +19,7 @@ from softmeans.backends.cpu.plan import (
     processor,
     registers,
 )
-from softmeans.model import Array, Block, Output, State, Stats
+from softmeans.values import Array, Block, Output, State, Stats
 
 T = TypeVar("T")
 
@@ -128,8 +128,8 @@ class _Job:
             raise ValueError(f"The rows have {block.rows.shape[1]} features, the centres {d}.")
         self.block = block
         self.kernel, self.stored, self.sizes, packed_sizes, reals = _settings(
-            block.rows.dtype, frame.dtype, state.metric, state.rule, state.missing, output, c, d,
-            state.m, state.noise, frame.unit, frame.weight_scale, skip,
+            block.rows.dtype, frame.dtype, state.metric, state.rule_name, state.missing, output,
+            c, d, state.m, state.noise, frame.unit, frame.weight_scale, skip,
         )  # fmt: skip
         self.model = (
             frame.origin,

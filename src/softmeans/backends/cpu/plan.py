@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from softmeans.model import Metric, Rule
+from softmeans.values import Metric, Rule
 
 config: Any = numba.config
 

@@ -14,7 +14,7 @@ from softmeans.backends.cpu.emitter import Memory, Value, Variable
 from softmeans.backends.cpu.plan import GENERAL, HARD, TILE
 from softmeans.backends.cpu.power import power, whole_power
 from softmeans.backends.cpu.workspace import Workspace
-from softmeans.model import INVALID, NOISE
+from softmeans.values import INVALID, NOISE
 
 
 @dataclass

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from softmeans.backends.cuda.plan import WARPS, Layout
 from softmeans.backends.cuda.source import OUTPUTS, POWERS, RULES, power_of
-from softmeans.model import Array, Floats, Output, State, Stats
+from softmeans.values import Array, Floats, Output, State, Stats
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def make_job(rows: Array, state: State, layout: Layout, steps: int, output: Outp
         *(len(rows), row_stride, column_stride, frame.weight_scale),
         *(m, 1 / (m - 1) if m > 1 else 0, state.noise, frame.unit),
         *(len(state.centers), layout.padded, steps, dense),
-        *(RULES.index(state.rule), POWERS.index(power_of(m)), OUTPUTS.index(output), 0),
+        *(RULES.index(state.rule_name), POWERS.index(power_of(m)), OUTPUTS.index(output), 0),
     )
     with np.errstate(over="ignore"):  # a noise distance beyond float32 is as good as none
         return np.array([values], job_dtype(frame.dtype))

@@ -15,7 +15,7 @@ from softmeans.backends.cuda.passes import Pass, make_pass
 from softmeans.backends.cuda.plan import Layout, Shape, choose_layout, plan_launch, round_up
 from softmeans.backends.cuda.source import Variant, power_of
 from softmeans.backends.cuda.staging import Staging, device_dtype
-from softmeans.model import Array, Block, Output, State, Stats
+from softmeans.values import Array, Block, Output, State, Stats
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class CudaBackend:
                 device_dtype(block.rows.dtype),
                 sweep=True,
                 weight_dtype=np.dtype("f8") if block.weights is None else block.weights.dtype,
-                rule=state.rule,
+                rule=state.rule_name,
                 power=power_of(state.m),
                 noisy=bool(np.isfinite(state.noise)),
             )

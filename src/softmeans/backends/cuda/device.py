@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from softmeans.backends.base import BackendUnavailable
 from softmeans.backends.cuda.plan import THREADS, Card
 from softmeans.backends.cuda.source import C_TYPES, OPTIONS
-from softmeans.model import Array
+from softmeans.values import Array
 
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # cudaError_t
 _NO_GPU = "No NVIDIA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES."

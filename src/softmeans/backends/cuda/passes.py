@@ -8,7 +8,7 @@ from softmeans.backends.cuda import arguments
 from softmeans.backends.cuda.device import Device
 from softmeans.backends.cuda.plan import THREADS, WARPS, Launch, Layout, ceil_div, round_up
 from softmeans.backends.cuda.source import REDUCE_LANES, Variant, pass_source, reduce_source
-from softmeans.model import Array, Block, Output, State, Stats
+from softmeans.values import Array, Block, Output, State, Stats
 
 
 class Pass(ABC):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from softmeans.model import Metric
+from softmeans.values import Metric
 
 THREADS, WARP = 256, 32
 WARPS = THREADS // WARP

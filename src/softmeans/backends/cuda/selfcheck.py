@@ -8,7 +8,7 @@ from softmeans.backends.cpu import CpuBackend
 from softmeans.backends.cuda.backend import CudaBackend
 from softmeans.backends.cuda.device import INSTALL, Device
 from softmeans.backends.cuda.plan import bucket
-from softmeans.model import Block, Frame, State
+from softmeans.values import Block, Frame, State
 
 TOLERANCE = 1e-3  # of the largest value: far above rounding, far below any real fault
 

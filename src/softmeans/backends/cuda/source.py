@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from softmeans.backends.cuda.plan import THREADS, Layout
-from softmeans.model import INVALID, NOISE, Metric, Output, Rule, working_dtype
+from softmeans.values import INVALID, NOISE, Metric, Output, Rule, working_dtype
 
 OPTIONS = ("--std=c++17",)
 REDUCE_LANES = 8

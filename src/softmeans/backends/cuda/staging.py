@@ -7,7 +7,7 @@ import numpy as np
 
 from softmeans.backends.cuda.device import Device
 from softmeans.backends.cuda.source import C_TYPES
-from softmeans.model import Array, Block, working_dtype
+from softmeans.values import Array, Block, working_dtype
 
 
 def device_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

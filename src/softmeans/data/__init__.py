@@ -1,0 +1,63 @@
+"""Where blocks of rows come from."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from softmeans.data.array import FIT_PASSES, ArraySource
+from softmeans.data.base import Source
+from softmeans.data.batch import Columns
+from softmeans.data.iterable import IterableSource
+from softmeans.data.mapped import MappedSource, mapping_of
+from softmeans.data.paths import open_path
+from softmeans.params import Params
+
+_ARRAY_MARKS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__", "nnz")
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a Dask array or dataframe. Imports no Dask."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def in_memory(data: Any) -> bool:
+    """Whether `data` is an array, a memmap, a frame or nested lists: not a path or a stream.
+
+    So is whatever is none of these, which the checks of arrays then refuse.
+    """
+    if is_path(data) or is_dask(data):
+        return False
+    if any(hasattr(type(data), mark) for mark in _ARRAY_MARKS):
+        return True
+    if isinstance(data, list | tuple):
+        return not data or len(getattr(data[0], "shape", ())) != 2
+    if hasattr(data, "to_batches"):  # a pyarrow Dataset or Scanner
+        return False
+    return not isinstance(data, Iterable) or isinstance(
+        data, dict | set | bytes | range | memoryview
+    )
+
+
+def as_source(
+    data: Any, weights: Any, params: Params, passes: int = FIT_PASSES, columns: Columns = None
+) -> Source:
+    """Return the source for whatever a user passed as X.
+
+    Files, batches and partitions whose columns have names give these `columns`, in this order.
+    A .npy file ignores names, but gives the columns at positions.
+    """
+    if is_path(data):
+        return open_path(data, weights, params, passes, columns)
+    if is_dask(data):
+        from softmeans.data.partitioned import DaskSource
+
+        return DaskSource(data, weights, params, passes, columns)
+    if not in_memory(data):
+        return IterableSource(data, weights, params, passes, columns)
+    if mapping_of(data) is not None:
+        return MappedSource(data, weights, params, passes)
+    return ArraySource(data, weights, params, passes=passes)

@@ -1,0 +1,100 @@
+"""One piece of the data, whatever holds it, and the rule that all pieces have the same columns."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from softmeans.data.array import as_rows
+from softmeans.values import Array
+
+Columns = Sequence[Any] | None  # to take: names where there are names, positions in a .npy file
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The features of one file, batch or partition."""
+
+    where: str
+    n_features: int
+    dtype: np.dtype[Any]
+    columns: tuple[str, ...] | None = None
+    left_out: tuple[str, ...] = ()
+
+    def check(self, other: "Layout") -> None:
+        """Raise ValueError unless `other` has these features, in any order if they have names."""
+        ours, theirs = set(self.columns or ()), set(other.columns or ())
+        if ours and theirs and ours != theirs:
+            sides = ("lacks", ours - theirs), ("also has", theirs - ours)
+            difference = " and ".join(f"{verb} {sorted(names)}" for verb, names in sides if names)
+            raise ValueError(
+                f"{other.where} has other numeric columns than {self.where}: it {difference}. "
+                f"All parts of the data need the same columns."
+            )
+        if ours != theirs or self.n_features != other.n_features:
+            raise ValueError(
+                f"{other.where} has {other._summary()}, but {self.where} has {self._summary()}. "
+                f"All parts of the data need the same columns."
+            )
+
+    def align(self, rows: Array, other: "Layout") -> Array:
+        """Return rows that have the layout `other` with their columns in this one's order."""
+        self.check(other)
+        if self.columns and other.columns and self.columns != other.columns:
+            return rows[:, [other.columns.index(name) for name in self.columns]]
+        return rows
+
+    def _summary(self) -> str:
+        return f"{self.n_features} {'named' if self.columns else 'unnamed'} features"
+
+
+def warn_of_left_out(where: str, names: tuple[str, ...]) -> None:
+    if names:
+        advice = "To choose the columns yourself, pass a frame or a pyarrow scanner of only those."
+        warnings.warn(f"{where}: leaving out {list(names)}. {advice}", stacklevel=2)
+
+
+def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] | None:
+    """Return the rows of an array, a frame or an Arrow batch; or None if it has no rows."""
+    if hasattr(batch, "__len__") and not hasattr(batch, "nnz") and _length(batch) == 0:
+        return None
+    if has_named_columns(batch):
+        return _read_table(batch, where, wanted)
+    try:
+        rows = as_rows(batch)
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None
+    return rows, Layout(where, rows.shape[1], rows.dtype)
+
+
+def _length(batch: Any) -> int | None:
+    return None if getattr(batch, "ndim", None) == 0 else len(batch)
+
+
+def has_named_columns(batch: Any) -> bool:
+    if hasattr(batch, "column_names"):
+        return hasattr(batch, "__arrow_c_stream__")
+    # As in scikit-learn, pandas' default labels 0, 1, … are not names.
+    names = getattr(batch, "columns", ())
+    return hasattr(batch, "__arrow_c_stream__") and any(isinstance(name, str) for name in names)
+
+
+def _read_table(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout]:
+    import pyarrow as pa
+
+    from softmeans.data.arrow import choose_features, to_rows
+
+    try:
+        table = pa.table(batch)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{where}: cannot read the columns: {error}") from None
+    features = choose_features(table.schema, where, wanted)
+    parts, first_row = [], 0
+    for part in filter(len, table.to_batches()):
+        parts.append(to_rows(part, features, where, first_row))
+        first_row += len(part)
+        features = replace(features, width=parts[0].shape[1])
+    rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return rows, Layout(where, rows.shape[1], rows.dtype, features.columns, features.left_out)

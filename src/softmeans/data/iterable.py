@@ -1,0 +1,100 @@
+"""Batches from a user's pipeline."""
+
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.data.batch import Columns, Layout, read_batch
+from softmeans.data.stream import StreamSource, block_rows
+from softmeans.params import Params
+from softmeans.values import Array
+
+_ASSUMED_BLOCKS = 100  # in a stream of unknown length, when choosing a backend
+_WAY_OUT = (
+    "Pass a list, or an object whose __iter__ starts again from the first batch; "
+    "or, to see each batch only once, call partial_fit on each."
+)
+
+
+class IterableSource(StreamSource):
+    """Batches of any size, copied into blocks of one size.
+
+    So a pipeline may reuse its buffer, and how it cuts its batches changes no bit of a result.
+    It runs in the caller's thread, to which it may be tied, as a database connection is.
+    """
+
+    def __init__(
+        self, batches: Any, weights: Array, params: Params, passes: int, wanted: Columns = None
+    ) -> None:
+        if passes > 1 and (isinstance(batches, Iterator) or hasattr(batches, "read_next_batch")):
+            raise ValueError(
+                f"A fit passes over the data several times, but a {type(batches).__name__} "
+                f"can be read only once. {_WAY_OUT}"
+            )
+        self._batches, self._wanted = batches, wanted
+        self._layout: Layout | None = None
+        self._n_rows: int | None = None
+        blocks = self._in_blocks(self._arrays())
+        first = next(blocks, None)
+        if first is None or self._layout is None:
+            raise ValueError("The batches hold no rows.")
+        self._started: Iterable[NDArray[Any]] | None = chain([first], blocks)
+        self._first_row: NDArray[Any] = first[0].copy()
+        full = len(first) == block_rows(self._layout.n_features, self._layout.dtype)
+        expected_rows = len(first) * (_ASSUMED_BLOCKS if full else 1)
+        super().__init__(self._layout, expected_rows, weights, params, passes)
+
+    def read(self) -> Generator[NDArray[Any], None, None]:
+        blocks, self._started = self._started or self._in_blocks(self._arrays()), None
+        n_rows = 0
+        for rows in blocks:
+            if n_rows == 0 and self.weighted:
+                self._check_order(rows[0])
+            self.dtype = np.result_type(self.dtype, rows.dtype)
+            n_rows += len(rows)
+            yield rows
+        if self._n_rows not in (None, n_rows):
+            raise ValueError(
+                f"The batches held {self._n_rows} rows in one pass and {n_rows} in the next, "
+                f"but a fit needs the same rows each time. {_WAY_OUT}"
+            )
+        self._n_rows = n_rows
+
+    def _check_order(self, first_row: NDArray[Any]) -> None:
+        if not np.array_equal(first_row, self._first_row, equal_nan=True):
+            raise ValueError(
+                "The batches come in another order in each pass, so sample_weight does not line "
+                "up with them. Turn off the shuffling."
+            )
+
+    def _arrays(self) -> Iterator[NDArray[Any]]:
+        data = self._batches
+        for index, batch in enumerate(data.to_batches() if hasattr(data, "to_batches") else data):
+            if found := read_batch(batch, f"Batch {index}", self._wanted):
+                rows, layout = found
+                self._layout = self._layout or layout
+                rows = self._layout.align(rows, layout)
+                yield rows if isinstance(rows, np.ndarray) else rows.get()  # from a GPU
+
+    def _in_blocks(self, arrays: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        block, filled = None, 0
+        for rows in arrays:
+            assert self._layout is not None
+            size = block_rows(self._layout.n_features, self._layout.dtype)
+            while len(rows):
+                if block is None:
+                    block, filled = np.empty((size, rows.shape[1]), rows.dtype), 0
+                elif (dtype := np.result_type(block.dtype, rows.dtype)) != block.dtype:
+                    block, narrow = np.empty(block.shape, dtype), block
+                    block[:filled] = narrow[:filled]
+                part, rows = rows[: size - filled], rows[size - filled :]
+                block[filled : filled + len(part)] = part
+                filled += len(part)
+                if filled == size:
+                    yield block
+                    block = None
+        if block is not None:
+            yield block[:filled]

@@ -1,0 +1,218 @@
+"""A fitted model as versioned JSON. Loading one runs no code and trusts no value.
+
+Numbers are written with the digits that restore their bits. JSON has no infinity or NaN, so
+those are the strings "inf", "-inf" and "nan".
+"""
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable
+from typing import Any, get_args
+
+import numpy as np
+
+from softmeans.io.atomic import StrPath, atomic_write
+from softmeans.params import Params
+from softmeans.values import Floats, Frame, Metric, Result, Rule, State
+
+FORMAT = "softmeans-model"
+VERSION = 1
+MAX_BYTES = 1_000_000_000
+
+Document = dict[str, Any]
+
+
+def save_result(
+    result: Result,
+    path: StrPath,
+    inputs: Iterable[StrPath] = (),
+    checkpoint: Document | None = None,
+) -> None:
+    """Write a model atomically, never over one of `inputs`. A checkpoint adds its own section."""
+    document = {"format": FORMAT, "version": VERSION, "centers": plain(result.centers)}
+    document |= plain(result)
+    if checkpoint is not None:
+        document["checkpoint"] = checkpoint
+    document["sha256"] = checksum(document)
+    lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in document.items())
+    text = f"{{\n{lines}\n}}\n"
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"Cannot write {path}: a model file holds at most {MAX_BYTES:,} bytes.")
+    with atomic_write(path, inputs) as temporary:
+        temporary.write_text(text, encoding="ascii")
+
+
+def load_result(path: StrPath) -> Result:
+    """Read a model or a checkpoint, or raise ValueError naming the file."""
+    return load_document(path)[0]
+
+
+def load_document(path: StrPath) -> tuple[Result, Document]:
+    """Return the model in a file, and the JSON that it came from."""
+    document = _parse(path)
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer softmeans; this one reads up to "
+            f"version {VERSION}. Upgrade softmeans."
+        )
+    try:
+        _require(version == VERSION, "version")
+        if document.pop("sha256") != checksum(document):
+            raise ValueError("its contents do not match its checksum")
+        return _result(document), document
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"{path} is damaged: {cause}. Save the model again.") from None
+
+
+def checksum(document: Document) -> str:
+    """Return a digest of the values, which white space and the order of keys do not change."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def plain(value: Any) -> Any:
+    """Return a model, or any part of one, as JSON's types."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None  # the fit has moved it on, so its state would not repeat the fit
+    if isinstance(value, np.dtype):
+        return value.name
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if hasattr(value, "__array__"):
+        array = np.asarray(value, np.float64)
+        return array.tolist() if np.isfinite(array).all() else plain(array.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _parse(path: StrPath) -> Document:
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_BYTES:
+            raise ValueError(f"{path} is not a model file: those have at most {MAX_BYTES:,} bytes.")
+        text = file.read(size)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged, or is not a softmeans model: {error}.") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a softmeans model. Write one with softmeans.save.")
+    return document
+
+
+def _result(saved: Document) -> Result:
+    state = _state(saved["state"])
+    c, d = state.centers.shape
+    columns = saved["columns"]
+    if columns is not None:
+        columns = tuple(_exactly(list, saved, "columns"))
+        _require(len(columns) == d and all(isinstance(name, str) for name in columns), "columns")
+    params = _params(_exactly(dict, saved, "params"))
+    _require(params.column_scales is None or len(params.column_scales) == d, "column_scales")
+    mass = _floats(saved, "mass", (c, None))
+    _require(mass.shape[1] in (1, d) and (mass >= 0).all(), "mass")
+    result = Result(
+        params=params,
+        state=state,
+        objective=float(_floats(saved, "objective", (), finite=False)),
+        mass=mass,
+        n_rows=_count(saved, "n_rows"),
+        n_iter=_count(saved, "n_iter"),
+        converged=_exactly(bool, saved, "converged"),
+        history=tuple(_floats(saved, "history", (None,), finite=False).tolist()),
+        backend=_exactly(str, saved, "backend"),
+        columns=columns,
+        covariances=_optional(saved, "covariances", (c, d, d), finite=False),
+    )
+    with np.errstate(over="ignore"):
+        _require(np.array_equal(_floats(saved, "centers", (c, d)), result.centers), "centers")
+    return result
+
+
+def _params(saved: Document) -> Params:
+    values = dict(saved)
+    if isinstance(saved["init"], list):
+        values["init"] = _floats(saved, "init", (None, None))
+    if saved["column_scales"] is not None:
+        values["column_scales"] = tuple(_floats(saved, "column_scales", (None,)).tolist())
+    return Params(**values)
+
+
+def _state(saved: Document) -> State:
+    # Kernels check no bounds, so every shape is checked against the centres'.
+    centers = _floats(saved, "centers", (None, None))
+    _require(centers.size > 0, "centers")
+    c, d = centers.shape
+    state = State(
+        frame=_frame(saved["frame"], d),
+        centers=centers,
+        m=float(_floats(saved, "m", ())),
+        metric=saved["metric"],
+        rule=saved["rule"],
+        missing=_exactly(bool, saved, "missing"),
+        noise=float(_floats(saved, "noise", (), finite=False)),
+        etas=_optional(saved, "etas", (c,)),
+        whiteners=_optional(saved, "whiteners", (c, d, d)),
+    )
+    _require(state.metric in get_args(Metric), "metric")
+    _require(state.rule in get_args(Rule), "rule")
+    _require(state.m > 1 if state.rule == "possibilistic" else state.m >= 1, "m")
+    _require(state.noise >= 0, "noise")
+    _require(not state.missing or state.metric in ("euclidean", "manhattan"), "missing")
+    _require(state.rule == "fuzzy" if state.etas is None else (state.etas > 0).all(), "etas")
+    _require(state.whiteners is not None or state.metric != "mahalanobis", "whiteners")
+    return state
+
+
+def _frame(saved: Document, d: int) -> Frame:
+    _require(saved["dtype"] in ("float32", "float64"), "dtype")
+    frame = Frame(
+        origin=_floats(saved, "origin", (d,)),
+        scale=_floats(saved, "scale", (d,)),
+        dtype=np.dtype(saved["dtype"]),
+        unit=float(_floats(saved, "unit", ())),
+        weight_scale=float(_floats(saved, "weight_scale", ())),
+    )
+    _require((frame.scale > 0).all() and frame.unit > 0 and frame.weight_scale > 0, "frame")
+    return frame
+
+
+def _floats(
+    saved: Document, key: str, shape: tuple[int | None, ...], finite: bool = True
+) -> Floats:
+    """Return an array of this shape, in which None is any length."""
+    array = np.array(saved[key], dtype=np.float64)
+    _require(saved[key] is not None and array.ndim == len(shape), key)
+    _require(all(n in (None, found) for n, found in zip(shape, array.shape, strict=True)), key)
+    _require(not finite or np.isfinite(array).all(), key)
+    return array
+
+
+def _optional(
+    saved: Document, key: str, shape: tuple[int, ...], finite: bool = True
+) -> Floats | None:
+    return None if saved[key] is None else _floats(saved, key, shape, finite)
+
+
+def _exactly(kind: type, saved: Document, key: str) -> Any:
+    _require(type(saved[key]) is kind, key)
+    return saved[key]
+
+
+def _count(saved: Document, key: str) -> int:
+    _require(_exactly(int, saved, key) >= 0, key)
+    return saved[key]
+
+
+def _require(holds: object, key: str) -> None:
+    if not holds:
+        raise ValueError(f'"{key}" holds an impossible value')

@@ -1,0 +1,140 @@
+"""What is particular to the CPU: threads, processes, processors, memory and the compile cache."""
+
+import multiprocessing
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from backend_cases import assert_matches_oracle, make_case
+from data_sets import blobs
+from states import make_state, plain_frame
+
+from softmeans import FuzzyCMeans
+from softmeans.backends.cpu import CpuBackend
+from softmeans.values import INVALID, Block
+
+TESTS = Path(__file__).parents[2]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(TESTS.parent / "src")}
+
+
+def centers_with(n_threads):
+    model = FuzzyCMeans(6, n_threads=n_threads, backend="cpu")
+    return model.fit(blobs(200_000, 9, 6, 4, dtype="f4")[0]).cluster_centers_.tobytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_same_bits_from_any_threads_and_after_a_fork():
+    found = [centers_with(n) for n in (1, 2, 2, 3)]
+    with ThreadPoolExecutor(3) as pool:
+        found += pool.map(centers_with, [2, 3, 2])
+    if "fork" in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            found.append(pool.apply_async(centers_with, [2]).get(60))
+    assert len(set(found)) == 1
+
+
+def test_the_length_of_a_launch_changes_no_bit(monkeypatch):
+    block, state = make_case((30_000, 5, 4), np.float32, 1.3)
+    want = CpuBackend(1).sweep(block, state)
+    monkeypatch.setattr("softmeans.backends.cpu.backend.WORK_PER_LAUNCH", 1)
+    for n_threads in 1, 3:
+        assert (CpuBackend(n_threads).sweep(block, state).sums == want.sums).all()
+        assert_matches_oracle(CpuBackend(n_threads), block, state)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_random_shapes(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        shape = rng.integers(1, 300), rng.integers(1, 140), rng.integers(1, 90)
+        m = rng.choice([1, 1.1, 1.17, 2])
+        assert_matches_oracle(CpuBackend(1), *make_case(tuple(map(int, shape)), dtype, float(m)))
+
+
+@pytest.mark.parametrize("m", [1, 1.05, 1.1])
+@pytest.mark.parametrize("stray", [False, True])
+def test_skipped_pulls_change_no_centre(m, stray):
+    x, _, centers = blobs(3000, 96, 48, dtype="f4")
+    centers = centers.astype("f4").astype(float)
+    if stray and m > 1:
+        centers = np.vstack([centers, centers[0] + 1.7])  # it has only tiny pulls
+    stats = CpuBackend(1).sweep(Block(x), make_state(plain_frame(96, "f4"), centers, m))
+    np.testing.assert_allclose(stats.sums / stats.mass, oracle.step(x, centers, m), atol=5e-5)
+
+
+@pytest.mark.parametrize("m", [1, 1.05, 1.1])
+@pytest.mark.parametrize("spread", [0.5, 2.5, 10])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_pruned_distances(dtype, spread, m):
+    x, _, centers = blobs(2300, 115, 70, spread, dtype=dtype)
+    centers[1, :30] = centers[0, :30]  # the first features cannot tell these apart
+    centers[3] = centers[2]
+    centers[60:] = centers[50:60] + 0.1  # a seventh of the rows are far from every centre
+    state = make_state(plain_frame(115, dtype), centers.astype(dtype).astype(float), m)
+    assert_matches_oracle(CpuBackend(1), Block(x, np.linspace(0, 500, len(x))), state)
+    x[70, -1] = np.nan
+    assert CpuBackend(1).assign(Block(x), state, "labels")[70] == INVALID
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 processors")
+@pytest.mark.parametrize("processor", ["haswell", "generic"])
+def test_narrower_vectors(processor):
+    chosen = [TESTS / "backends" / "test_backends.py", f"{__file__}::test_random_shapes"]
+    chosen.append(f"{__file__}::test_pruned_distances")
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *chosen, "-k", "cpu"],
+        env=ENVIRONMENT | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_with_nowhere_to_cache():
+    script = """
+import numba.core.caching, tempfile
+def refuse(*args, **kwargs): raise PermissionError
+numba.core.caching._CacheLocator.ensure_cache_path = refuse
+from softmeans import FuzzyCMeans
+print(FuzzyCMeans(2).fit([[0], [1], [9], [10]]).labels_)
+"""
+    found = subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT, text=True)
+    assert found == "[0 0 1 1]\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_stops_a_fit():
+    script = """
+import numpy as np, signal
+from softmeans import FuzzyCMeans
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x = np.random.default_rng(0).random((200_000, 32), "f4")
+FuzzyCMeans(256, m=2, init=x[:256], tol=0, max_iter=10**9, backend="cpu", verbose=True).fit(x)
+"""
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            assert "iteration" in child.stderr.readline()
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=30)[1]
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_a_fit_holds_no_matrix_and_no_copy(dtype):
+    x = blobs(1_500_000, 24, 32, dtype=dtype)[0]
+    model = FuzzyCMeans(32, backend="cpu", n_threads=2).fit(x[:100_000])
+    tracemalloc.start()
+    model.fit(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.labels_.nbytes + 64e6

@@ -1,0 +1,83 @@
+"""Which columns are clustered."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from softmeans.io.tables.loading import load_matching
+from softmeans.io.tables.roles import doubts
+
+RNG = np.random.default_rng(0)
+N = 200
+MEASURE = RNG.normal(size=N).round(2)
+
+
+def table(**columns):
+    rows = zip(*columns.values(), strict=True)
+    return "\n".join(",".join(map(str, row)) for row in [columns, *rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("", range(N), "a row counter"),
+        ("n", range(1, N + 1), "a row counter"),
+        ("ticket", RNG.permutation(N) + 5000, "an identifier"),
+        ("CustomerID", RNG.integers(10**9, size=N), "an identifier"),
+        ("subject_id", np.arange(N) // 4, "an identifier"),
+        ("order id", [*range(N - 1), "C17"], "text"),
+        ("Invoice No", RNG.integers(10**9, size=N), "an identifier"),
+        ("Year", RNG.integers(1990, 2020, N), "dates"),
+        ("date", RNG.integers(45000, 45020, N), "dates"),
+        ("when", ["31.01.2024"] * N, "dates"),
+        ("nothing", ["NA"] * N, "empty"),
+        ("membership_0", RNG.uniform(size=N), "an earlier result"),
+        ("NO", RNG.integers(80, size=N), None),
+        ("lipid", RNG.integers(80, size=N), None),
+        ("population", np.sort(RNG.integers(10**7, size=N)), None),
+        ("price index", RNG.integers(10**7, size=N), None),
+        ("years", RNG.integers(40, size=N), None),
+    ],
+)
+def test_only_measures_stay(load, name, values, reason):
+    text = table(**{name: values}, x=MEASURE)
+    assert list(load(text).left_out.values()) == [reason] * bool(reason)
+
+
+def test_choice_by_name_number_and_range(load):
+    text = table(id=range(N), **{"Body Mass": MEASURE}, b=MEASURE, c=MEASURE)
+    assert load(text, columns=["c,id"]).names == ["c", "id"]
+    assert load(text, columns=["2-4"], exclude=["body_mass"]).names == ["b", "c"]
+    with pytest.raises(ValueError, match=r'no column "Body Mas"\. Did you mean "Body Mass"'):
+        load(text, exclude=["Body Mas"])
+    with pytest.raises(ValueError, match="no column left"):
+        load(text, exclude=["1-4"])
+    with pytest.raises(ValueError, match='line 2, column "t": cannot read "x"'):
+        load("t,a\nx,1\ny,2\n", columns=["t"])
+
+
+def test_weights(load):
+    numbers = load("w,a\n2,1.5\n0,3\n", weights="w")
+    assert (numbers.names, numbers.weights.tolist()) == (["a"], [2, 0])
+    for bad in ("-1", "NA"):
+        with pytest.raises(ValueError, match='line 3, column "w": a weight must'):
+            load(f"w,a\n2,1.5\n{bad},3\n", weights="w")
+
+
+def test_doubts_name_their_flags(load):
+    depth = np.where(np.arange(N) == 7, -999, MEASURE)
+    numbers = load(table(kind=RNG.integers(1, 4, N), depth=depth, x=MEASURE))
+    codes, marker = doubts(numbers.names, numbers.sample, chosen=False)
+    assert codes.endswith("--exclude kind")
+    assert marker.endswith("in depth. If so, add --na=-999")
+
+
+def test_a_model_finds_its_columns_by_name(load, tmp_path):
+    opened = load("B,other,a\n1,x,2\n3,y,5\n").table
+    assert_array_equal(
+        load_matching(opened, tmp_path, ["a", "b"], 2).spool.read(), [[2, 1], [5, 3]]
+    )
+    with pytest.raises(ValueError, match="lacks the model's column c"):
+        load_matching(opened, tmp_path, ["a", "c"], 2)
+    with pytest.raises(ValueError, match=r"has 3 columns, and .* gives 2"):
+        load_matching(opened, tmp_path, None, 3)
