@@ -14,13 +14,17 @@ PINNED = [name for name in BLAS_PINS if os.environ.pop(name, None)]
 if PINNED and "numpy" in sys.modules:
     raise pytest.UsageError(f"A plugin loaded NumPy with {' and '.join(PINNED)} set; unset that.")
 
-import harness  # noqa: E402
-import peers  # noqa: E402
+import settings  # noqa: E402
+from threadpoolctl import threadpool_limits  # noqa: E402
 
-from softmeans.backends.dispatch import describe_backends  # noqa: E402
 from softmeans.benchmark.ceilings import blas_kernels  # noqa: E402
 
-LIBRARIES = {"softmeans", "numpy", "numba", "scikit-learn", "scikit-fuzzy", "faiss-cpu"}
+# The call limits the libraries that are loaded; the variables limit those that load later.
+threadpool_limits(settings.THREADS)
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(settings.THREADS)
+
+LIBRARIES = {"softmeans", "numpy", "numba", "scikit-learn"}
+LIBRARIES |= {"faiss-cpu", "superkmeans", "fuzzy-c-means", "scikit-fuzzy"}
 
 
 def seconds_of_others():
@@ -34,34 +38,12 @@ AT_START = seconds_of_others()
 
 
 def pytest_benchmark_update_json(output_json):
-    peers.WORKER.close()
     others, elapsed = (now - then for now, then in zip(seconds_of_others(), AT_START, strict=True))
-    installed = {found.name: found.version for found in metadata.distributions()}
+    installed = {found.name.replace("_", "-"): found.version for found in metadata.distributions()}
     output_json["conditions"] = {
-        "scale": harness.SCALE,
-        "threads": harness.THREADS,
+        "rehearsal": settings.SCALE != 1 or bool(settings.SHAPE),
+        "threads": settings.THREADS,
         "busy_cores": others / elapsed,
-        "backends": describe_backends(),
         "blas": blas_kernels(),
         "versions": {name: installed[name] for name in sorted(LIBRARIES & installed.keys())},
-        "fuzzy-c-means": peers.WORKER.description,
     }
-
-
-def pytest_sessionfinish():
-    peers.WORKER.close()
-
-
-@pytest.fixture
-def record(benchmark):
-    """Enter seconds that were measured elsewhere, such as a difference of two runs.
-
-    The test needs the mark `harness.measured`. report.py finds the figure by its three names.
-    """
-
-    def enter(table, case, contender, seconds, **figures):
-        benchmark.group = f"{table}: {case}"
-        benchmark.extra_info.update(table=table, case=case, contender=contender, **figures)
-        benchmark.pedantic(harness.advance_clock, (seconds,))
-
-    return enter

@@ -1,88 +1,19 @@
-"""Each peer's iteration, set up as it runs fastest, from given centres on THREADS threads."""
+"""The peers, each set up as it runs fastest.
 
-import importlib
-import json
+A `*_run` takes rows and starting centres, and returns a function that makes as many iterations as
+it is asked for and returns how many it made. A `*_fit` has the peer's defaults, and returns
+centres and labels.
+"""
+
 import os
-import subprocess
-import sys
-import tempfile
-import time
-import venv
 from functools import cache
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
-from harness import BUDGET, ROOT, THREADS
-from threadpoolctl import threadpool_info, threadpool_limits
-
-from softmeans.benchmark.timing import seconds_per_iteration, settle
-
-PEERS_VENV = ROOT / ".venv-peers"
-PEERS_PACKAGES = ["fuzzy-c-means==2.3.1", "threadpoolctl"]
-SLOW_PAIRS = 2**22  # rows × centres from which the FCM packages make fewer iterations
-
-# scikit-learn keeps to the physical cores unless this is set; it and faiss load after this line.
-os.environ["OMP_NUM_THREADS"] = str(THREADS)
-threadpool_limits(THREADS)
-
-
-class Worker:
-    """The fuzzy-c-means package, in a process that starts on the first request."""
-
-    def __init__(self):
-        self.process, self.description = None, None
-
-    def ask(self, job, rows=None, **request):
-        if self.process is None:
-            self._start()
-        with tempfile.TemporaryDirectory() as folder:
-            if rows is not None:
-                request["rows"] = str(Path(folder, "rows.npy"))
-                np.save(request["rows"], rows)
-            settle()
-            line = json.dumps({"job": job, **request}, default=np.ndarray.tolist)
-            print(line, file=self.process.stdin, flush=True)
-            answer = self.process.stdout.readline()
-        if not answer:
-            self.close()
-            raise RuntimeError("The fuzzy-c-means worker ended; its error is on standard error.")
-        return json.loads(answer)
-
-    def close(self):
-        if self.process is not None:
-            self.process.communicate()
-            self.process = None
-
-    def _start(self):
-        python = PEERS_VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-        if not any(PEERS_VENV.glob("**/site-packages/fcmeans")):
-            venv.create(PEERS_VENV, with_pip=True, clear=True, symlinks=os.name != "nt")
-            subprocess.run([python, "-m", "pip", "install", "-q", *PEERS_PACKAGES], check=True)
-        self.process = subprocess.Popen(
-            [python, Path(__file__).with_name("fcm_worker.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONPATH": str(ROOT / "src")},
-        )
-        self.description = self.ask("describe")
-
-
-WORKER = Worker()
-
-
-def scikit_learn(rows, start, more=20, algorithm="lloyd"):
-    from sklearn.cluster import KMeans
-
-    def run(max_iter):
-        model = KMeans(
-            len(start), init=start, n_init=1, tol=0, max_iter=max_iter, algorithm=algorithm
-        ).fit(rows)
-        return model.n_iter_ + (model.n_iter_ == max_iter)  # unless it converges, it labels again
-
-    return seconds_per_iteration(run, more, BUDGET)
+from scipy.spatial.distance import cdist
+from settings import THREADS
+from threadpoolctl import threadpool_info
 
 
 @cache
@@ -97,44 +28,81 @@ def import_faiss():
         return pytest.importorskip("faiss")
 
 
-def faiss(rows, start, more=10):
-    library = import_faiss()
-    library.omp_set_num_threads(THREADS)
+def faiss_run(rows, start):
+    faiss = import_faiss()
+    no_sampling = {"max_points_per_centroid": len(rows), "min_points_per_centroid": 1}
 
     def run(max_iter):
-        everything = {"max_points_per_centroid": len(rows), "min_points_per_centroid": 1}
-        model = library.Kmeans(rows.shape[1], len(start), niter=max_iter, **everything)
+        model = faiss.Kmeans(rows.shape[1], len(start), niter=max_iter, **no_sampling)
         model.train(rows, init_centroids=start)
         return len(model.iteration_stats)
 
-    return seconds_per_iteration(run, more, BUDGET)
+    return run
 
 
-def fuzzy_c_means(rows, start, m, **options):
-    count = 2 if len(rows) * len(start) >= SLOW_PAIRS else 5
-    return WORKER.ask("iteration", rows, start=start, m=m, count=count, **options)
+def faiss_fit(table, seed):
+    (rows, c), faiss = table, import_faiss()
+
+    def fit():
+        model = faiss.Kmeans(rows.shape[1], c, seed=seed)
+        model.train(rows)
+        return model.centroids, model.assign(rows)[1]
+
+    return fit
 
 
-def scikit_fuzzy(rows, start, m, metric="euclidean"):
-    """The shortest of a few iterations, each from one call of its step to the next."""
-    from scipy.spatial.distance import cdist
+def super_k_means_fit(table, seed, hierarchical):
+    (rows, c), kind = table, pytest.importorskip("superkmeans").SuperKMeans
 
-    pytest.importorskip("skfuzzy")
-    module = importlib.import_module("skfuzzy.cluster._cmeans")
-    step, stamps = module._cmeans0, []
+    def fit():
+        model = kind(c, rows.shape[1], hierarchical, n_threads=THREADS, seed=seed)
+        centers = model.train(rows)
+        return centers, model.assign_training_points(rows, centers)
 
-    def stamped(*arguments):
-        stamps.append(time.perf_counter())
-        if len(stamps) > (1 if len(rows) * len(start) >= SLOW_PAIRS else 4):
-            raise StopIteration
-        return step(*arguments)
+    return fit
 
-    # It starts from memberships, and would convert float32 rows in every iteration.
+
+def fuzzy_c_means(rows, start, m, kind="FCM"):
+    """Return a function from a number of iterations to the centres and labels after them."""
+
+    class Started(getattr(pytest.importorskip("fcmeans"), kind)):
+        def _seed_centers(self, X):
+            return start.astype(X.dtype)
+
+    def fit(max_iter):
+        # With "k-means++" it computes in the rows' precision; with its default start, in float64.
+        model = Started(n_clusters=len(start), m=m, init="k-means++", error=1e-9, max_iter=max_iter)
+        model.fit(rows)
+        return model.centers, model.u.argmax(axis=1)
+
+    return fit
+
+
+def scikit_fuzzy(rows, start, m):
+    """The same for scikit-fuzzy, which starts from memberships and computes only in float64."""
+    cmeans = pytest.importorskip("skfuzzy").cmeans
     rows = rows.astype(np.float64)
-    distances = np.fmax(cdist(start, rows, "sqeuclidean"), 1e-30)
-    memberships = (distances.min(axis=0) / distances) ** (1 / (m - 1))
-    memberships /= memberships.sum(axis=0)
-    settle()
-    with mock.patch.object(module, "_cmeans0", stamped), pytest.raises(StopIteration):
-        module.cmeans(rows.T, len(start), m, 0, 100, metric=metric, init=memberships)
-    return float(np.diff(stamps).min())
+    first = memberships(cdist(rows, start, "sqeuclidean"), m).T.copy()
+
+    def fit(max_iter):
+        centers, u, *_ = cmeans(rows.T, len(start), m, 0, max_iter, init=first)
+        return centers, u.argmax(axis=0)
+
+    return fit
+
+
+def package_run(rows, start, package, **options):
+    """An FCM package at m = 2. Its tolerance is too small to end a short run."""
+    fit = package(rows, start, 2, **options)
+
+    def run(max_iter):
+        fit(max_iter)
+        return max_iter
+
+    return run
+
+
+def memberships(squared_distances, m):
+    distances = np.fmax(squared_distances, 1e-300)
+    shares = (distances.min(axis=1, keepdims=True) / distances) ** (1 / (m - 1))
+    return shares / shares.sum(axis=1, keepdims=True)

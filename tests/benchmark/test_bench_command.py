@@ -1,22 +1,25 @@
 import json
+import re
 
 import pytest
 
 from softmeans.backends import BackendUnavailable, cuda
-from softmeans.benchmark import grid
+from softmeans.benchmark import grid, timing
 
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    """Run the command with every iteration taking 2 ms, so that nothing depends on a clock."""
+    """Run the command with no clock: our iterations take 2 ms, and scikit-learn's 8."""
     runner = pytest.importorskip("typer.testing").CliRunner()
     from softmeans.cli import app
 
-    def two_milliseconds(run, budget):
-        assert run(2) == 2
-        return 0.002
+    def per_iteration(run, more=20, budget=0):
+        made = run(2)
+        if run(4) == made:
+            raise timing.Unmeasurable
+        return {2: 0.002, 3: 0.008}[made]  # scikit-learn's labelling counts as an iteration
 
-    monkeypatch.setattr(grid, "seconds_per_iteration", two_milliseconds)
+    monkeypatch.setattr(grid, "seconds_per_iteration", per_iteration)
     monkeypatch.chdir(tmp_path)
     return lambda line: runner.invoke(app, ["bench", *line.split()], catch_exceptions=False)
 
@@ -32,7 +35,7 @@ def no_gpu(monkeypatch):
 def test_without_a_gpu_it_reports_the_cpu_and_says_why(bench, no_gpu, tmp_path):
     printed = bench("-n 1k,200 -c 3 -d 5 --out b.json --plot b.png").stdout
     assert "CuPy is not installed." in printed
-    assert "500.0" in printed
+    assert re.search(r"1,000 +3 +125.0 +500.0", printed)
     report = json.loads((tmp_path / "b.json").read_text())
     assert [(cell["n"], cell["d"], cell["c"]) for cell in report["cells"]] == [
         (200, 5, 3),
@@ -40,6 +43,10 @@ def test_without_a_gpu_it_reports_the_cpu_and_says_why(bench, no_gpu, tmp_path):
     ]
     assert report["gpu_wins_from"] is None
     assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_scikit_learn_gets_no_figure_where_it_converges_at_once(bench, no_gpu):
+    assert re.search(r"3 +3 +- +500.0", bench("-n 3 -c 3").stdout)
 
 
 def test_with_a_gpu_it_compares_the_two(bench, emulate, tmp_path):

@@ -6,18 +6,19 @@ from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from softmeans.backends import BackendUnavailable, cuda, dispatch
 from softmeans.backends.cpu.threads import available_cores
 from softmeans.benchmark.ceilings import Ceilings, cpu_ceilings, gpu_ceilings
-from softmeans.benchmark.timing import best_seconds, seconds_per_iteration
-from softmeans.benchmark.workloads import noise, textbook_run
-from softmeans.data import FIT_PASSES
+from softmeans.benchmark.timing import Unmeasurable, best_seconds, seconds_per_iteration
+from softmeans.benchmark.workloads import noise, scikit_learn_run, textbook_run
 from softmeans.params import Params
 from softmeans.values import Array
 
 ROWS = (1_000, 10_000, 100_000, 1_000_000)
 GPU_ROWS = (*ROWS, 10_000_000)
+FIT_ITERATIONS = 30
 
 Cell = dict[str, Any]
 
@@ -31,6 +32,7 @@ def measure_grid(
     n_threads: int | None = None,
     budget: float = 0.2,
     say: Callable[[str], None] = lambda text: None,
+    with_scikit_learn: bool = False,
 ) -> dict[str, Any]:
     """Time float32 iterations on the CPU and, unless `backend` is "cpu", on a GPU that works."""
     Params(m=m, backend=backend, n_threads=n_threads)
@@ -62,13 +64,15 @@ def measure_grid(
             for name, rows in placed.items():
                 params = {"m": m, "backend": name, "n_threads": n_threads}
                 cell[name] = _time(rows, placed["cpu"], c, ceilings[name], budget, params)
+            if with_scikit_learn:
+                cell["scikit-learn"] = _time_scikit_learn(placed["cpu"], c, n_threads, budget)
             if device is not None:
                 cell["speedup"] = cell["cpu"]["ms"] / cell["cuda"]["ms"]
                 cell["fit_speedup"] = cell["cpu"]["fit_ms"] / cell["cuda"]["fit_with_upload_ms"]
             cells.append(cell)
     return {
         "m": m,
-        "fit_iterations": FIT_PASSES,
+        "fit_iterations": FIT_ITERATIONS,
         "backends": found,
         "ceilings": {name: asdict(ceiling) for name, ceiling in ceilings.items()},
         "cells": cells,
@@ -101,9 +105,21 @@ def _time(
         "floor_ms": 1e3 * floor,
         "share_of_ceiling": floor / seconds,
         "bound": ceilings.bound(c),
-        "fit_ms": 1e3 * best_seconds(partial(run, FIT_PASSES), budget, 1),
+        "fit_ms": 1e3 * best_seconds(partial(run, FIT_ITERATIONS), budget, 1),
     }
     if rows is not on_host:
-        uploading = partial(textbook_run(on_host, on_host[:c], **params), FIT_PASSES)
+        uploading = partial(textbook_run(on_host, on_host[:c], **params), FIT_ITERATIONS)
         figures["fit_with_upload_ms"] = 1e3 * best_seconds(uploading, budget)
     return figures
+
+
+def _time_scikit_learn(
+    rows: NDArray[Any], c: int, n_threads: int, budget: float
+) -> dict[str, float] | None:
+    """Return None where it converges too soon to be timed, as it does on a handful of rows."""
+    with threadpool_limits(n_threads):
+        try:
+            seconds = seconds_per_iteration(scikit_learn_run(rows, rows[:c]), 10, budget)
+        except Unmeasurable:
+            return None
+    return {"ms": 1e3 * seconds, "iterations_per_second": 1 / seconds}

@@ -1,4 +1,4 @@
-"""Time calls and iterations. Imports no other package, so a peer's environment can use it too."""
+"""Time calls and iterations."""
 
 import math
 import time
@@ -10,6 +10,10 @@ FEW = 2  # iterations in the shorter of two runs
 MOST_ROUNDS = 200
 
 
+class Unmeasurable(RuntimeError):
+    """A longer run made no more iterations, or took no more time."""
+
+
 def settle() -> None:
     """Wait for this process's other threads to rest: BLAS and OpenMP spin after their work."""
     for _ in range(100):
@@ -19,18 +23,14 @@ def settle() -> None:
             return
 
 
-def seconds_of(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def best_seconds(call: Callable[[], object], budget: float = 0.3, least_rounds: int = 2) -> float:
     """Return the shortest time of a call that is repeated for about `budget` seconds."""
     settle()
     times: list[float] = []
     while len(times) < least_rounds or (sum(times) < budget and len(times) < MOST_ROUNDS):
-        times.append(seconds_of(call))
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
     return min(times)
 
 
@@ -49,9 +49,9 @@ def seconds_per_iteration(run: Run, more: int = 20, budget: float = 0.3) -> floa
             made[index] = run(asked)
             best[index] = min(best[index], time.perf_counter() - start)
         if made[1] <= made[0]:
-            raise RuntimeError(f"The run ends after {made[1]} iterations, too few to time one.")
+            raise Unmeasurable(f"The run ends after {made[1]} iterations, too few to time one.")
         if rounds >= 2 and best[1] > best[0] and time.perf_counter() - began > budget:
             return (best[1] - best[0]) / (made[1] - made[0])
     if best[1] <= best[0]:
-        raise RuntimeError("More iterations took no more time; the machine is too busy to measure.")
+        raise Unmeasurable("More iterations took no more time; the machine is too busy to measure.")
     return (best[1] - best[0]) / (made[1] - made[0])

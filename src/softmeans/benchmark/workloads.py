@@ -1,9 +1,10 @@
-"""Seeded rows, and the textbook iteration on them through the public estimators."""
+"""Seeded rows, and the textbook iteration on them by our estimators and by scikit-learn."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from sklearn.cluster import KMeans
 
 from softmeans.benchmark.timing import Run
 from softmeans.estimators import FuzzyCMeans
@@ -33,3 +34,13 @@ def textbook_run(
     """Return a whole `fit` from these centres, which makes just as many iterations as asked."""
     params |= {"n_clusters": len(start), "init": start, "solver": "bezdek", "tol": 0}
     return lambda max_iter: kind(**params, max_iter=max_iter).fit(rows).n_iter_
+
+
+def scikit_learn_run(rows: NDArray[Any], start: NDArray[Any]) -> Run:
+    """The same for scikit-learn's hard `KMeans`, which stops early if no label changes."""
+
+    def run(max_iter: int) -> int:
+        made = KMeans(len(start), init=start, n_init=1, tol=0, max_iter=max_iter).fit(rows).n_iter_
+        return made + (made == max_iter)  # unless it converged, it labels the rows once more
+
+    return run

@@ -43,7 +43,7 @@ def bench(
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
-    """Measure iterations per second on this machine's CPU and GPU."""
+    """Measure iterations per second on this machine's CPU and GPU, beside scikit-learn's."""
     sizes = None if rows is None else _parse_sizes(rows, "-n"), _parse_sizes(clusters, "-c")
     from softmeans.benchmark import grid, picture
     from softmeans.cli.job import check_outputs
@@ -52,7 +52,9 @@ def bench(
 
     check_outputs((), model=out, plot=plot)  # a JSON file, as a model is
     with status("Starting") as line:
-        report = grid.measure_grid(*sizes, features, m, backend.value, threads, say=line.say)
+        report = grid.measure_grid(
+            *sizes, features, m, backend.value, threads, say=line.say, with_scikit_learn=True
+        )
     if json:
         print_json(report)
     else:
@@ -79,7 +81,7 @@ def _show(report: dict[str, Any]) -> None:
 
     cpu, gpu = report["backends"]["cpu"], report["backends"]["cuda"]
     cells, ceilings = report["cells"], report["ceilings"]
-    header = ["N", "C", "CPU iter/s", "of ceiling", "fit, ms"]
+    header = ["N", "C", "sklearn iter/s", "CPU iter/s", "of ceiling", "fit, ms"]
     if "cuda" in ceilings:
         header += ["GPU iter/s", "of ceiling", "fit, ms", "with upload", "speed-up", "with upload"]
         about_gpu = f"{gpu['device']}: {_rates(ceilings['cuda'])}"
@@ -94,6 +96,7 @@ def _show(report: dict[str, Any]) -> None:
         {
             "Timed": f"float32, D = {cells[0]['d']}, m = {report['m']:g}; "
             f"a fit is {report['fit_iterations']} iterations with its checks and labels",
+            "sklearn": "KMeans on the same threads; hard iterations are half the arithmetic",
             "CPU": f"{cpu['processor']}, threads {cpu['threads']}: {_rates(ceilings['cpu'])}",
             "GPU": about_gpu,
             "GPU wins": "; ".join(wins),
@@ -109,7 +112,9 @@ def _rates(ceilings: dict[str, Any]) -> str:
 
 
 def _row(cell: dict[str, Any]) -> list[str]:
+    peer = cell["scikit-learn"]
     row = [f"{cell['n']:,}", str(cell["c"])]
+    row.append(f"{peer['iterations_per_second']:,.1f}" if peer else "-")
     for timed in (cell[backend] for backend in ("cpu", "cuda") if backend in cell):
         share = f"{timed['share_of_ceiling']:.0%} {timed['bound']}"
         row += [f"{timed['iterations_per_second']:,.1f}", share, f"{timed['fit_ms']:,.1f}"]

@@ -1,0 +1,229 @@
+"""The suites on arrays in memory."""
+
+import io
+from functools import partial
+from typing import NamedTuple
+
+import inputs
+import numpy as np
+import peers
+import pytest
+from jobs import iteration_jobs, jobs, shapes
+from scipy.spatial.distance import cdist
+from settings import ON_CPU
+from sklearn import cluster
+
+import softmeans
+from softmeans import FuzzyCMeans, KMeans
+from softmeans.backends.dispatch import describe_backends
+from softmeans.benchmark.workloads import blobs, noise, scikit_learn_run, textbook_run
+from softmeans.params import CHOICES
+
+
+def rows_and_start(n, d, c):
+    rows = noise(n, d)
+    return rows, rows[:c].copy()
+
+
+def from_start(run, **options):
+    return lambda given, seed: run(*given, **options)
+
+
+def textbook(**params):
+    return from_start(textbook_run, **({"m": 2} | ON_CPU | params))
+
+
+def with_missing_values(given, seed):
+    rows, start = given
+    absent = np.random.default_rng(1).random(rows.shape, np.float32) < 0.1
+    return textbook()((np.where(absent, np.float32("nan"), rows), start), seed)
+
+
+def beside_all_peers(suite, cases, ours):
+    hard = {"scikit-learn": from_start(scikit_learn_run), "faiss": from_start(peers.faiss_run)}
+    fuzzy = {name: from_start(peers.package_run, package=fit) for name, fit in PACKAGES.items()}
+    return iteration_jobs(suite, cases, ours, hard) + iteration_jobs(
+        suite, cases, peers=fuzzy, lengths=(1, 3)
+    )
+
+
+def iteration():
+    sizes = (2**21, 3, 8), (2**20, 16, 16), (2**18, 32, 64), (2**16, 128, 256), (2**15, 768, 64)
+    ours = {f"softmeans, m = {m}": textbook(m=m) for m in (2, 1.3, 1)}
+    return beside_all_peers("iteration", shapes(rows_and_start, *sizes), ours)
+
+
+def growth():
+    ours = {"softmeans": textbook()}
+    if describe_backends()["cuda"]["available"]:
+        ours["softmeans, GPU"] = textbook(backend="cuda")
+    in_n = shapes(rows_and_start, *((4**k, 16, 16) for k in range(5, 11)))
+    in_c = shapes(rows_and_start, *((2**15, 16, 2**k) for k in range(1, 9)))
+    return beside_all_peers("growth-n", in_n, ours) + beside_all_peers("growth-c", in_c, ours)
+
+
+def models():
+    cases = shapes(rows_and_start, (2**20, 16, 16), (2**15, 128, 64))
+    ours = {metric: textbook(metric=metric) for metric in ("euclidean", "cosine", "manhattan")}
+    ours["noise cluster"] = textbook(noise_distance=20)
+    ours["a tenth missing"] = with_missing_values
+    ours["fuzzy and possibilistic"] = textbook(kind=softmeans.PossibilisticCMeans)
+    ellipsoids = {"Gustafson-Kessel": textbook(kind=softmeans.GustafsonKessel)}
+    peer = from_start(peers.package_run, package=peers.fuzzy_c_means, kind="GK")
+    return iteration_jobs("models", cases, ours) + iteration_jobs(
+        "models", cases, ellipsoids, {"the same by fuzzy-c-means": peer}, lengths=(1, 3)
+    )
+
+
+def whole_fit(kind, **params):
+    """Prepare an estimator's fit, which returns centres, labels and whether it converged."""
+
+    def prepare(table, seed):
+        rows, c, *_ = table
+
+        def fit():
+            model = kind(c, random_state=seed, **params).fit(rows)
+            return model.cluster_centers_, model.labels_, getattr(model, "converged_", True)
+
+        return fit
+
+    return prepare
+
+
+class FuzzyTable(NamedTuple):
+    rows: np.ndarray
+    c: int
+    m: float  # as the default fit chooses it
+
+
+def fuzzy_table(name):
+    rows, c = inputs.load(name)
+    return FuzzyTable(rows, c, FuzzyCMeans(c, **ON_CPU).fit(rows).m_)
+
+
+def package_fit(table, seed, package):
+    """From k-means++, as many iterations as the textbook needs from there to meet our tolerance."""
+    rows, c, m = table
+    start, _ = cluster.kmeans_plusplus(rows[:: len(rows) // 20_000 + 1], c, random_state=seed)
+    needed = FuzzyCMeans(c, m=m, init=start, solver="bezdek", max_iter=1000, **ON_CPU).fit(rows)
+    return partial(package(rows, start, m), needed.n_iter_)
+
+
+def fuzzy_objective(table, fitted):
+    distances = cdist(table.rows, fitted[0], "sqeuclidean")
+    return {"error": float((peers.memberships(distances, table.m) ** table.m * distances).sum())}
+
+
+def few():
+    cases = {name: partial(fuzzy_table, name) for name in inputs.FEW_CLUSTERS}
+    ours = {"softmeans": whole_fit(FuzzyCMeans, **ON_CPU)}
+    fuzzy = {name: partial(package_fit, package=fit) for name, fit in PACKAGES.items()}
+    hard = {"scikit-learn": whole_fit(cluster.KMeans)}
+    return jobs("few", cases, ours, fuzzy, fuzzy_objective) + jobs("few", cases, peers=hard)
+
+
+def squared_error(table, fitted):
+    """The sum of squared distances from each row to the centre that its label names."""
+    rows, (centers, labels, *converged) = table[0], fitted
+    pieces = (slice(start, start + 1024) for start in range(0, len(rows), 1024))
+    errors = (np.square(rows[at] - centers[labels[at]]).sum(dtype=np.float64) for at in pieces)
+    return {"error": float(sum(errors)), "unconverged": not all(converged)}
+
+
+def many():
+    ours = {
+        "softmeans KMeans": whole_fit(KMeans, **ON_CPU),
+        "softmeans KMeans, quick": whole_fit(KMeans, solver="quick", **ON_CPU),
+        "softmeans FuzzyCMeans": whole_fit(FuzzyCMeans, **ON_CPU),
+    }
+    if "quick" not in CHOICES["solver"]:
+        del ours["softmeans KMeans, quick"]
+    others = {
+        "faiss": peers.faiss_fit,
+        "SuperKMeans, flat": partial(peers.super_k_means_fit, hierarchical=False),
+        "SuperKMeans, hierarchical": partial(peers.super_k_means_fit, hierarchical=True),
+        "scikit-learn KMeans": whole_fit(cluster.KMeans),
+        "scikit-learn MiniBatchKMeans": whole_fit(cluster.MiniBatchKMeans),
+    }
+    cases = {name: partial(inputs.load, name) for name in inputs.MANY_CLUSTERS}
+    return jobs("many", cases, ours, others, squared_error)
+
+
+def tiny():
+    def scikit_fuzzy(table, seed):
+        (rows, c), cmeans = table, pytest.importorskip("skfuzzy").cmeans
+        return lambda: cmeans(rows.T, c, 2, 0.005, 1000, seed=seed)[1].argmax(axis=0)
+
+    ours = {"softmeans": whole_fit(FuzzyCMeans)}
+    return jobs("tiny", inputs.TINY, ours, {"scikit-fuzzy": scikit_fuzzy})
+
+
+def drop_in():
+    def prepare(table, seed, module):
+        cmeans = pytest.importorskip(module).cmeans
+        return partial(cmeans, *table, 1.5, error=1e-9, maxiter=30, seed=seed)
+
+    def transposed(n, d, c):
+        return blobs(n, d, c).astype(np.float64).T, c
+
+    ours = {"softmeans.skfuzzy": partial(prepare, module="softmeans.skfuzzy")}
+    theirs = {"scikit-fuzzy": partial(prepare, module="skfuzzy")}
+    return jobs("dropin", shapes(transposed, (2**20, 16, 16), (2**15, 128, 64)), ours, theirs)
+
+
+def calls():
+    def fitted(n, d, c):
+        rows = blobs(max(n, 5000), d, c, apart=max(1, 6 / d**0.5))  # clusters that touch
+        return FuzzyCMeans(c, **ON_CPU).fit(rows[: max(5000, 40 * c)]), rows[:n]
+
+    def scikit_learn(given, seed):
+        centers = given[0].cluster_centers_.astype(np.float32)
+        peer = cluster.KMeans(len(centers), init=centers, n_init=1, max_iter=1).fit(centers)
+        return partial(peer.predict, given[1])
+
+    def applied(function):
+        return lambda given, seed: partial(function, *given)
+
+    def plot(model, rows):
+        softmeans.plot.clusters(model, rows).savefig(io.BytesIO(), format="png")
+
+    one_row, large = shapes(fitted, (1, 3, 8)), shapes(fitted, (10**6, 3, 8), (200_000, 32, 32))
+    ours = {name: applied(getattr(FuzzyCMeans, name)) for name in ("predict", "predict_proba")}
+    summaries = {"validity": applied(softmeans.validity), "plot.clusters": applied(plot)}
+    theirs = {"scikit-learn's predict": scikit_learn}
+    return jobs("calls", one_row | large, ours, theirs) + jobs("calls", large, summaries)
+
+
+def images():
+    def noisy_scan(sigma):
+        scan, rng = inputs.scan("t1"), np.random.default_rng(0)
+        added = sigma * rng.standard_normal(scan.T.shape, np.float32).T
+        return scan + added if sigma else scan, scan > 0, inputs.scan("tissue")
+
+    def segment(given, seed, spatial):
+        return lambda: softmeans.segment(given[0], 3, given[1], spatial, **ON_CPU).labels
+
+    def scikit_fuzzy(given, seed):
+        (scan, brain, _), cmeans = given, pytest.importorskip("skfuzzy").cmeans
+
+        def call():
+            labels = np.full(brain.shape, -1)
+            centers, u, *_ = cmeans(scan[brain][None], 3, 2, 0.005, 1000, seed=seed)
+            labels[brain] = u[centers[:, 0].argsort()].argmax(axis=0)
+            return labels
+
+        return call
+
+    def dice(given, labels):
+        pairs = [(labels == k, given[2] == k + 1) for k in range(3)]
+        return {"dice": float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs]))}
+
+    clean, noisy = {"no noise": partial(noisy_scan, 0)}, {"noise 20": partial(noisy_scan, 20)}
+    ours = {f"spatial={spatial}": partial(segment, spatial=spatial) for spatial in (0, 2, 4)}
+    theirs = {"scikit-fuzzy": scikit_fuzzy}
+    return jobs("images", clean, ours, theirs, dice) + jobs("images", noisy, ours, judge=dice)
+
+
+PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
+SUITES = few, many, tiny, iteration, growth, models, drop_in, calls, images
+JOBS = [job for suite in SUITES for job in suite()]
