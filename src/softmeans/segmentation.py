@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from softmeans import solver
 from softmeans.data import is_path
-from softmeans.data.array import backend_for
 from softmeans.engine import open_engine
 from softmeans.io.images import Image, nonzero, read_image, read_mask
 from softmeans.params import Params
 from softmeans.solver.distinct import TooFewRows
-from softmeans.values import NOISE, Block, Floats, Output, Progress, Result, working_dtype
+from softmeans.values import NOISE, Floats, Output, Progress, Result, working_dtype
 
 Mask = NDArray[np.bool_]
 
@@ -227,18 +226,19 @@ def _assign(result: Result, values: NDArray[Any], mask: Mask, output: Output) ->
         out = np.moveaxis(np.zeros((*mask.shape[::-1], len(order)), np.float32).T, 0, -1)
     else:
         out = np.zeros((*mask.shape, len(order)), np.float32)
-    backend = backend_for(result.params, (mask.size, values.shape[-1]), passes=1)
     values, mask, ordered = _in_memory_order(values, mask, out)
     step = max(1, SLAB_VALUES * len(mask) // max(out.size, 1))
     for start in range(0, len(mask), step):
         slab = slice(start, start + step)
-        block = Block(_rows(values[slab], mask[slab]))
-        found = backend.to_host(solver.predict(result, block, output, backend))
+        if not mask[slab].any():
+            continue
+        engine = open_engine(_rows(values[slab], mask[slab]), None, result.params, sweeps=1)
+        found = solver.predict(result, engine.block, output, engine.backend)
         if reordered and output == "labels":
             found = np.append(np.argsort(order), NOISE).astype(np.int32)[found]
         elif reordered:
             found = found[:, order]
-        if len(block) == mask[slab].size:
+        if len(found) == mask[slab].size:
             ordered[slab] = found.reshape(ordered[slab].shape)
         else:
             ordered[slab][mask[slab]] = found

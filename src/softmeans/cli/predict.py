@@ -1,6 +1,7 @@
 """softmeans predict."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -33,22 +34,25 @@ def predict(
     threads: options.Threads = None,
 ) -> None:
     """Assign the rows of a table to a saved model's clusters."""
-    from softmeans.backends import choose_backend
+    import numpy as np
+
     from softmeans.cli import assign, dataset, job, outcome, report
+    from softmeans.engine import open_engine
     from softmeans.io.model_file import load_result
     from softmeans.io.tables.loading import load_matching
 
     inputs = [model, *job.inputs_of(table)]
     job.check_outputs(inputs, out)
     result = load_result(model)
-    n_clusters, width = result.centers.shape
+    width = result.centers.shape[1]
+    params = replace(result.params, backend=backend.value, n_threads=threads)
     reading = job.Reading(delimiter, decimal, header_row, encoding, sheet, na or (), skip_rows)
     with status("Reading") as line, dataset.opened(table, reading) as (opened, scratch):
         numbers = load_matching(opened, scratch, result.columns, width, columns or (), line.rows)
         with closing(numbers):
-            computer = choose_backend(
-                backend.value, threads, (numbers.n_rows, width, n_clusters), 1
-            )
+            # The backend depends on the table's shape alone, so no row is read to choose it.
+            same_shape = np.broadcast_to(0.0, (numbers.n_rows, width))
+            computer = open_engine(same_shape, None, params, sweeps=1).backend
             tally = assign.assign_all(result, numbers, computer, line, out, inputs)
     found = report.describe_table(numbers) | report.describe_model(result, tally)
     outcome.show(found | {"backend": computer.name}, json, out)
