@@ -6,7 +6,6 @@ import pytest
 
 from softmeans.backends import BackendUnavailable, cuda, dispatch
 from softmeans.backends.cpu import CpuBackend
-from softmeans.data import mapped, stream
 
 REAL_CARD = pytest.param("gpu", marks=pytest.mark.gpu)
 
@@ -27,8 +26,8 @@ def shared_data():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a few thousand rows span many blocks."""
-    monkeypatch.setattr(mapped, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(stream, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("softmeans.data.mapped.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("softmeans.data.base.BLOCK_BYTES", 20_000)
 
 
 @functools.cache

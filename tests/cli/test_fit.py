@@ -64,7 +64,7 @@ def test_every_format_small_or_streamed(report, blobs, monkeypatch, name, large)
     if large:
         monkeypatch.setattr("softmeans.io.tables.spool.MEMORY_BYTES", 5000)
         monkeypatch.setattr("softmeans.io.tables.delimited.BATCH_BYTES", 4096)
-        monkeypatch.setattr("softmeans.io.tables.binary.BATCH_BYTES", 4096)
+        monkeypatch.setattr("softmeans.io.tables.stored.BATCH_BYTES", 4096)
     frame = pd.read_csv("blobs.csv")
     np.save("a.npy", blobs)
     np.save("id.npy", np.column_stack([frame.n, blobs]))

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from large_data import NAMES, blobs, rows_of, state_at, sweep, table
 
-from softmeans.data import as_source
+from softmeans.engine import open_engine
 from softmeans.params import Params
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -31,24 +31,24 @@ class Pipeline:
 )
 def test_a_one_shot_stream_is_pointed_to_partial_fit_unread(batches):
     with pytest.raises(ValueError, match=r"only once.*partial_fit"):
-        as_source(batches, None, Params(3))
+        open_engine(batches, None, Params(3))
     assert len(next(iter(batches))) == len(X)
 
 
 def test_a_one_shot_stream_in_disguise_is_caught():
     once = iter(np.array_split(X, 5))
-    source = as_source(Pipeline(lambda _: once), None, UNCACHED)
-    rows_of(source)
+    engine = open_engine(Pipeline(lambda _: once), None, UNCACHED)
+    rows_of(engine)
     with pytest.raises(ValueError, match=r"3001 rows in one pass and 0 in the next.*partial_fit"):
-        rows_of(source)
+        rows_of(engine)
 
 
 @pytest.mark.parametrize(("memory_limit", "passes"), [(X.nbytes, 1), (X.nbytes - 1, 3)])
 def test_batches_that_fit_the_limit_are_produced_once(memory_limit, passes):
     pipeline = Pipeline(lambda _: np.array_split(X, 7))
-    source = as_source(pipeline, None, Params(3, memory_limit=memory_limit))
+    engine = open_engine(pipeline, None, Params(3, memory_limit=memory_limit))
     for _ in range(3):
-        np.testing.assert_array_equal(rows_of(source), X)
+        np.testing.assert_array_equal(rows_of(engine), X)
     assert pipeline.passes == passes
 
 
@@ -59,43 +59,43 @@ def test_a_pipeline_may_reuse_its_buffer():
             buffer[:] = piece
             yield buffer
 
-    source = as_source(Pipeline(batches), None, Params(3))
+    engine = open_engine(Pipeline(batches), None, Params(3))
     for _ in range(2):
-        np.testing.assert_array_equal(rows_of(source), X[:3000])
+        np.testing.assert_array_equal(rows_of(engine), X[:3000])
 
 
 def test_a_pipeline_may_be_tied_to_its_thread():
     database = sqlite3.connect(":memory:")
     pd.DataFrame(X, columns=NAMES).to_sql("x", database, index=False)
     query = Pipeline(lambda _: pd.read_sql("select * from x", database, chunksize=400))
-    np.testing.assert_array_equal(rows_of(as_source(query, None, UNCACHED)), X)
+    np.testing.assert_array_equal(rows_of(open_engine(query, None, UNCACHED)), X)
     database.close()
 
 
 def test_the_size_of_batches_changes_no_bit():
-    source = as_source(Pipeline(lambda n: np.array_split(X, 7 * n)), None, UNCACHED)
-    first, second = (source.total(sweep(state_at(X[:3]))) for _ in range(2))
+    engine = open_engine(Pipeline(lambda n: np.array_split(X, 7 * n)), None, UNCACHED)
+    first, second = (engine.total(sweep(state_at(X[:3]))) for _ in range(2))
     np.testing.assert_array_equal(first.sums, second.sums)
 
 
 def test_a_later_batch_of_a_wider_type_loses_no_digit():
     batches = [np.ones((5, 4), np.uint8), X[:9].astype(np.float32), X]
-    source = as_source(batches, None, Params(3))
-    np.testing.assert_array_equal(rows_of(source), np.concatenate(batches))
-    assert source.dtype == np.float64
+    engine = open_engine(batches, None, Params(3))
+    np.testing.assert_array_equal(rows_of(engine), np.concatenate(batches))
+    assert engine.dtype == np.float64
 
 
 def test_columns_are_matched_by_name():
-    source = as_source([table(X), table(X).select(NAMES[::-1])], None, Params(3))
-    np.testing.assert_array_equal(rows_of(source), np.vstack([X, X]))
+    engine = open_engine([table(X), table(X).select(NAMES[::-1])], None, Params(3))
+    np.testing.assert_array_equal(rows_of(engine), np.vstack([X, X]))
 
 
 def test_shuffled_batches_cannot_take_weights():
     shuffled = Pipeline(lambda n: [np.random.default_rng(n).permutation(X)])
-    source = as_source(shuffled, np.ones(len(X)), UNCACHED)
-    rows_of(source)
+    engine = open_engine(shuffled, np.ones(len(X)), UNCACHED)
+    rows_of(engine)
     with pytest.raises(ValueError, match="another order"):
-        rows_of(source)
+        rows_of(engine)
 
 
 @pytest.mark.parametrize(
@@ -112,4 +112,4 @@ def test_shuffled_batches_cannot_take_weights():
 )
 def test_a_bad_batch_is_named(batches, message):
     with pytest.raises(ValueError, match=message):
-        rows_of(as_source(batches, None, Params(3)))
+        rows_of(open_engine(batches, None, Params(3)))

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from large_data import DASK, NAMES, blobs, parquet, rows_of, state_at, sweep, table, vectors
 
 from softmeans import FuzzyCMeans
-from softmeans.data import as_source
+from softmeans.engine import open_engine
 from softmeans.params import Params
 from softmeans.solver import fit
 
@@ -51,7 +51,7 @@ def logged_array(log):
 )
 @pytest.mark.parametrize("form", ["dask-array", "dask-frame"])
 def test_lazy_weights_line_up_with_the_rows(form, weights):
-    got = as_source(DASK[form](X, None), weights, Params(3)).total(SWEEP)
+    got = open_engine(DASK[form](X, None), weights, Params(3)).total(SWEEP)
     want = oracle.one_pass(
         X, X[:3], 1.7, np.broadcast_to(weights, len(X)) if np.isscalar(weights) else WEIGHTS
     )
@@ -59,39 +59,39 @@ def test_lazy_weights_line_up_with_the_rows(form, weights):
 
 
 def test_threads_hold_no_rows_between_passes_and_take_loads_only_what_it_needs(tmp_path):
-    source = as_source(logged_array(log := tmp_path / "log"), None, Params(3))
+    engine = open_engine(logged_array(log := tmp_path / "log"), None, Params(3))
     log.write_text("")
-    source.total(SWEEP)
-    source.total(SWEEP)
-    source.take(np.array([3, 4, 3000]))
+    engine.total(SWEEP)
+    engine.total(SWEEP)
+    engine.take(np.array([3, 4, 3000]))
     assert len(log.read_text().split()) == 12 + 12 + 2
 
 
 def test_many_partitions_are_added_in_order():
-    source = as_source(da.from_array(X, (40, 4)), None, Params(3))
-    assert source.total(lambda backend, block: [block.offset]) == list(range(0, len(X), 40))
+    engine = open_engine(da.from_array(X, (40, 4)), None, Params(3))
+    assert engine.total(lambda backend, block: [block.offset]) == list(range(0, len(X), 40))
 
 
 def test_a_frame_read_from_parquet_gives_its_embeddings(tmp_path):
     for number, piece in enumerate(np.array_split(X, 3)):
         parquet({"embedding": vectors(piece)}, tmp_path, f"{number}.parquet")
-    source = as_source(dd.read_parquet(tmp_path), None, Params(3))
-    np.testing.assert_array_equal(rows_of(source), X)
+    engine = open_engine(dd.read_parquet(tmp_path), None, Params(3))
+    np.testing.assert_array_equal(rows_of(engine), X)
 
 
 def test_a_partition_with_other_columns_is_named():
     frames = [pd.DataFrame(X, columns=list(names)) for names in ("abcd", "abcz")]
     data = dd.from_map(lambda frame: frame, frames, enforce_metadata=False)
     with pytest.raises(ValueError, match=r"Partition 1 .*lacks \['d'\]"):
-        as_source(data, None, Params(3))
+        open_engine(data, None, Params(3))
 
 
 def test_a_partition_that_changes_its_length_is_named(tmp_path):
     paths = [parquet(table(X), tmp_path, f"{number}.parquet") for number in range(2)]
-    source = as_source(dd.from_map(pd.read_parquet, paths), None, Params(3))
+    engine = open_engine(dd.from_map(pd.read_parquet, paths), None, Params(3))
     parquet(table(X[:5]), tmp_path, "1.parquet")
     with pytest.raises(ValueError, match="Partition 1 no longer has the 3001 rows"):
-        source.total(SWEEP)
+        engine.total(SWEEP)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_partition_that_changes_its_length_is_named(tmp_path):
 )
 def test_a_collection_that_is_no_table_is_refused(data, message):
     with pytest.raises(ValueError, match=message):
-        as_source(data, None, Params(3))
+        open_engine(data, None, Params(3))
 
 
 class TestCluster:
@@ -128,15 +128,15 @@ class TestCluster:
     @pytest.mark.parametrize("form", DASK)
     def test_a_pass_has_the_bits_of_the_threaded_one(self, client, form):
         data = DASK[form](X, None)
-        got = as_source(data, WEIGHTS, Params(3)).total(SWEEP)
+        got = open_engine(data, WEIGHTS, Params(3)).total(SWEEP)
         with dask.config.set(scheduler="threads"):
-            want = as_source(data, WEIGHTS, Params(3)).total(SWEEP)
+            want = open_engine(data, WEIGHTS, Params(3)).total(SWEEP)
         np.testing.assert_array_equal(got.sums, want.sums)
 
     def test_rows_are_loaded_once_and_only_by_workers(self, client, tmp_path):
-        source = as_source(logged_array(log := tmp_path / "log"), None, Params(3))
+        engine = open_engine(logged_array(log := tmp_path / "log"), None, Params(3))
         for _ in range(3):
-            places = source.total(lambda backend, _: [(os.getpid(), backend.n_threads)])
+            places = engine.total(lambda backend, _: [(os.getpid(), backend.n_threads)])
 
         workers = set(client.run(os.getpid).values())
         assert set(places) <= {(pid, 1) for pid in workers}
@@ -152,8 +152,8 @@ class TestCluster:
         np.testing.assert_array_equal(got.predict(data).compute(), want.labels_)
 
     def test_a_worker_killed_in_mid_pass_changes_no_bit(self, client, tmp_path):
-        source = as_source(da.from_array(X, (251, 4)) + 0, WEIGHTS, Params(3))
-        want, marker, client_pid = source.total(SWEEP), tmp_path / "killed", os.getpid()
+        engine = open_engine(da.from_array(X, (251, 4)) + 0, WEIGHTS, Params(3))
+        want, marker, client_pid = engine.total(SWEEP), tmp_path / "killed", os.getpid()
 
         def dying_once(backend, block):
             if block.offset == 251 * 7 and not marker.exists() and os.getpid() != client_pid:
@@ -161,7 +161,7 @@ class TestCluster:
                 os.kill(os.getpid(), signal.SIGKILL)
             return SWEEP(backend, block)
 
-        during, after = source.total(dying_once), source.total(SWEEP)
+        during, after = engine.total(dying_once), engine.total(SWEEP)
 
         assert marker.exists()
         np.testing.assert_array_equal(during.sums, want.sums)
@@ -177,8 +177,8 @@ class TestCluster:
                 killed.append(client.run(os.getpid)[max(held, key=lambda w: len(held[w]))])
                 os.kill(killed[0], signal.SIGKILL)
 
-        want = fit(as_source(data, None, params), params)
-        got = fit(as_source(data, None, params), params, kill_once)
+        want = fit(open_engine(data, None, params), params)
+        got = fit(open_engine(data, None, params), params, kill_once)
 
         assert killed
         assert got.n_iter > 1

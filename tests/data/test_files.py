@@ -1,9 +1,7 @@
 """Files as they come: their columns, and their faults."""
 
 import os
-import sys
 import threading
-import time
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +10,7 @@ import pyarrow as pa
 import pytest
 from large_data import FILES, NAMES, blobs, npy, parquet, rows_of, table, vectors
 
-from softmeans.data import as_source
+from softmeans.engine import open_engine
 from softmeans.params import Params
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -22,7 +20,7 @@ UNCACHED = Params(3, memory_limit=0)
 
 
 def read(path, **options):
-    return rows_of(as_source(path, None, UNCACHED, **options))
+    return rows_of(open_engine(path, None, UNCACHED, **options))
 
 
 def last_file(folder):
@@ -42,8 +40,8 @@ def test_a_truncated_file_is_named(form, tmp_path):
 def test_a_file_that_changes_between_passes_is_named(form, change, tmp_path):
     data, file = FILES[form](X, tmp_path), last_file(tmp_path)
     os.utime(file, (1e9, 1e9))
-    source = as_source(data, None, UNCACHED)
-    rows_of(source)
+    engine = open_engine(data, None, UNCACHED)
+    rows_of(engine)
 
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
@@ -52,44 +50,42 @@ def test_a_file_that_changes_between_passes_is_named(form, change, tmp_path):
         file.unlink()
 
     with pytest.raises(ValueError, match=f"{file.name} changed"):
-        rows_of(source)
+        rows_of(engine)
     with pytest.raises(ValueError, match=f"{file.name} changed"):
-        source.take(np.array([3000]))
+        engine.take(np.array([3000]))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs file leases")
-def test_a_mapped_file_rewritten_in_mid_block_is_an_error_not_a_crash(tmp_path):
-    path = npy(X, tmp_path)
-    writer = threading.Thread(target=np.save, args=(path, X[:1]))
+@pytest.mark.parametrize("form", ["npy", "npy-folder", "memmap", "parquet"])
+def test_a_file_can_be_written_during_a_pass_which_then_names_it(form, tmp_path):
+    data, file = FILES[form](X, tmp_path), last_file(tmp_path)
 
-    def task(backend, block):
-        if block.offset == 1250:
-            writer.start()
-            time.sleep(0.3)
-        return block.rows.sum()
+    def append(backend, block):
+        # A lease or a lock on the file would make this call fail rather than wait.
+        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0))
+        os.write(descriptor, b"more")
+        os.close(descriptor)
+        return len(block)
 
-    with pytest.raises(ValueError, match=r"x\.npy changed"):
-        as_source(path, None, UNCACHED).total(task)
-    writer.join(20)
-    np.testing.assert_array_equal(np.load(path), X[:1])
+    with pytest.raises(ValueError, match=f"{file.name} changed"):
+        open_engine(data, None, UNCACHED).total(append)
 
 
 @pytest.mark.parametrize("form", ["npy", "parquet"])
 def test_a_failed_pass_leaves_no_thread_behind(form, tmp_path):
-    source = as_source(FILES[form](X, tmp_path), None, UNCACHED)
+    engine = open_engine(FILES[form](X, tmp_path), None, UNCACHED)
     with pytest.raises(ZeroDivisionError) as held:
-        source.total(lambda backend, block: 1 / 0)
+        engine.total(lambda backend, block: 1 / 0)
     assert held.tb
     assert not [t for t in threading.enumerate() if t.name.startswith("softmeans-read")]
 
 
 def test_parquet_that_fits_the_limit_is_read_once(tmp_path):
     path = parquet(table(X), tmp_path)
-    source = as_source(path, None, Params(3, memory_limit=X.nbytes))
-    rows_of(source)
+    engine = open_engine(path, None, Params(3, memory_limit=X.nbytes))
+    rows_of(engine)
     path.unlink()
-    np.testing.assert_array_equal(rows_of(source), X)
-    np.testing.assert_array_equal(source.take(np.array([5, 2000])), X[[5, 2000]])
+    np.testing.assert_array_equal(rows_of(engine), X)
+    np.testing.assert_array_equal(engine.take(np.array([5, 2000])), X[[5, 2000]])
 
 
 def test_a_damaged_page_is_caught_by_its_checksum(tmp_path):
@@ -104,12 +100,13 @@ def test_a_damaged_page_is_caught_by_its_checksum(tmp_path):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        (table(X, "abcz"), r"2\.parquet .*1\.parquet: it lacks \['d'\] and also has \['z'\]"),
-        (table(X).append_column("e", [X[:, 0]]), r"2\.parquet .*also has \['e'\]"),
-        (table(X).set_column(0, "a", [["x"] * len(X)]), r"2\.parquet .*lacks \['a'\]"),
-        ({"embedding": vectors(X)}, r"2\.parquet has 4 unnamed features"),
+        (table(X, "abcz"), r'2\.parquet lacks the numbers that .*1\.parquet has in column "d"'),
+        (table(X).append_column("e", [X[:, 0]]), r'1\.parquet lacks .*2\.parquet .* "e"'),
+        (table(X).set_column(0, "a", [["x"] * len(X)]), r'2\.parquet lacks .*1\.parquet .* "a"'),
+        ({"embedding": vectors(X)}, r"1\.parquet lacks the lists of numbers that .*2\.parquet"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*leaving out")
 def test_a_partition_with_other_columns_is_named(second, message, tmp_path):
     parquet(table(X), tmp_path, "1.parquet")
     parquet(second, tmp_path, "2.parquet")
@@ -124,10 +121,10 @@ def test_partitions_may_differ_in_order_and_type_and_lie_in_subfolders(tmp_path)
     parquet(table(X).select(NAMES[::-1]), tmp_path / "year=2", "000000_0")
     parquet({"other": pa.nulls(0)}, tmp_path, "empty.parquet")
 
-    source = as_source(tmp_path, None, UNCACHED)
+    engine = open_engine(tmp_path, None, UNCACHED)
 
-    np.testing.assert_array_equal(rows_of(source), np.vstack([X.astype(np.int8), X]))
-    assert source.locate(3005) == f"{tmp_path / 'year=2' / '000000_0'}, row 4"
+    np.testing.assert_array_equal(rows_of(engine), np.vstack([X.astype(np.int8), X]))
+    assert engine.locate(3005) == f"{tmp_path / 'year=2' / '000000_0'}, row 4"
 
 
 def test_every_numeric_type_is_read_and_nulls_are_missing(tmp_path):
@@ -161,12 +158,15 @@ def test_an_embedding_column_is_taken_alone_in_single_precision(dtype, tmp_path)
 def test_a_list_of_another_length_is_named(bad, row, tmp_path):
     lists = X.tolist()
     lists[row] = bad
-    with pytest.raises(ValueError, match=rf"x\.parquet, row {row}: .*same length"):
+    with pytest.raises(
+        ValueError, match=rf"x\.parquet, row {row}, column \"embedding\": .*same length"
+    ):
         read(parquet({"embedding": lists}, tmp_path))
 
 
 def test_columns_can_be_picked(tmp_path):
-    np.testing.assert_array_equal(read(npy(X, tmp_path), columns=[2, 0]), X[:, [2, 0]])
+    picked = read(npy(X, tmp_path), columns=["column_3", "column_1"])
+    np.testing.assert_array_equal(picked, X[:, [2, 0]])
     np.testing.assert_array_equal(read(parquet(table(X), tmp_path), columns="ca"), X[:, [2, 0]])
 
 
@@ -186,10 +186,18 @@ def test_an_npy_file_that_is_no_table_is_named(content, message, tmp_path):
 
 @pytest.mark.parametrize("name", ["x.npy", "x.parquet"])
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"\x93NUMPY\x01\x00\x05\x00{(((\n"])
-def test_a_file_of_another_format_is_named(name, content, tmp_path):
+def test_a_file_of_another_format_in_a_folder_is_named(name, content, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=f"{name} is truncated, damaged or not"):
-        read(tmp_path / name)
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("form", ["npy", "parquet"])
+def test_a_lone_file_is_known_by_its_first_bytes(form, tmp_path):
+    np.testing.assert_array_equal(read(FILES[form](X, tmp_path).rename(tmp_path / "x.dat")), X)
+    (tmp_path / f"x.{form}").touch()
+    with pytest.raises(ValueError, match=rf"x\.{form} (is empty|has no)"):
+        read(tmp_path / f"x.{form}")
 
 
 def test_a_missing_file_and_an_empty_folder_are_named(tmp_path):
@@ -206,10 +214,10 @@ def test_identifiers_and_text_are_left_out_and_named(suffix, tmp_path):
     getattr(frame, f"to_{suffix[1:]}")(path := tmp_path / f"x{suffix}", index=False)
 
     with pytest.warns(UserWarning, match=r"leaving out \['n', 'customer_id', 'name'\]"):
-        source = as_source(path, None, UNCACHED)
+        engine = open_engine(path, None, UNCACHED)
 
-    assert source.columns == NAMES
-    np.testing.assert_array_equal(rows_of(source), X)
+    assert engine.columns == NAMES
+    np.testing.assert_array_equal(rows_of(engine), X)
 
 
 def test_a_measure_that_starts_like_a_counter_is_kept(tmp_path):

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from large_data import FORMS, NAMES, blobs, npy, rows_of, state_at, sweep, table
 
-from softmeans.data import as_source, in_memory
+from softmeans.data import in_memory
 from softmeans.data.ahead import read_ahead
+from softmeans.engine import open_engine
 from softmeans.params import Params
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -25,26 +26,26 @@ cached_or_not = pytest.mark.parametrize("memory_limit", [0, "1MB"])
 @cached_or_not
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 def test_passes_match_the_oracle_and_repeat(form, memory_limit, weights, tmp_path):
-    source = as_source(FORMS[form](X, tmp_path), weights, Params(3, memory_limit=memory_limit))
+    engine = open_engine(FORMS[form](X, tmp_path), weights, Params(3, memory_limit=memory_limit))
 
-    first, second = (source.total(sweep(state_at(X[:3]))) for _ in range(2))
+    first, second = (engine.total(sweep(state_at(X[:3]))) for _ in range(2))
 
     want = oracle.one_pass(X, X[:3], 1.7, weights)
     np.testing.assert_allclose(first.sums, want.sums, rtol=1e-10)
     assert first.objective == pytest.approx(want.objective, rel=1e-10)
     np.testing.assert_array_equal(first.sums, second.sums)
-    assert (source.n_features, source.weighted) == (4, weights is not None)
+    assert (engine.n_features, engine.weighted) == (4, weights is not None)
 
 
 @every_form
 @cached_or_not
 def test_offsets_and_take_count_over_all_rows(form, memory_limit, tmp_path):
-    source = as_source(FORMS[form](X, tmp_path), None, Params(3, memory_limit=memory_limit))
+    engine = open_engine(FORMS[form](X, tmp_path), None, Params(3, memory_limit=memory_limit))
     indices = np.array([0, 0, 624, 625, 699, 700, 701, 899, 900, 2500, 3000])
 
     for _ in range(2):
-        found = source.total(lambda backend, block: [(block.offset, np.array(block.rows))])
-        np.testing.assert_array_equal(source.take(indices), X[indices])
+        found = engine.total(lambda backend, block: [(block.offset, np.array(block.rows))])
+        np.testing.assert_array_equal(engine.take(indices), X[indices])
 
         assert len(found) > 1
         assert [at for at, _ in found] == [0, *np.cumsum([len(rows) for _, rows in found])[:-1]]
@@ -55,14 +56,14 @@ def test_offsets_and_take_count_over_all_rows(form, memory_limit, tmp_path):
 @pytest.mark.parametrize("n_weights", [3000, 3002])
 def test_a_wrong_number_of_weights_is_refused(form, n_weights, tmp_path):
     with pytest.raises(ValueError, match="sample_weight must have"):
-        rows_of(as_source(FORMS[form](X, tmp_path), np.ones(n_weights), Params(3)))
+        rows_of(open_engine(FORMS[form](X, tmp_path), np.ones(n_weights), Params(3)))
 
 
 @every_form
 def test_names_are_kept_where_there_are_any(form, tmp_path):
     named = form in ("parquet", "parquet-folder") or "frame" in form or "arrow" in form
-    source = as_source(FORMS[form](X, tmp_path), None, Params(3))
-    assert source.columns == (NAMES if named else None)
+    engine = open_engine(FORMS[form](X, tmp_path), None, Params(3))
+    assert engine.columns == (NAMES if named else None)
 
 
 @every_form
@@ -80,7 +81,7 @@ def test_arrays_frames_rows_and_mistakes_go_to_the_checks_of_arrays(data):
 def test_unsaved_changes_to_a_memmap_survive_a_pass(tmp_path):
     data = np.load(npy(X, tmp_path), mmap_mode="c")
     data += 1
-    rows_of(as_source(data, None, Params(3, memory_limit=0)))
+    rows_of(open_engine(data, None, Params(3, memory_limit=0)))
     np.testing.assert_array_equal(data, X + 1)
 
 
@@ -106,9 +107,9 @@ def test_every_backend_serves_every_kind_of_source(backend_name, form, memory_li
     params = Params(3, backend=backend_name, memory_limit=memory_limit)
     want = oracle.one_pass(X, X[:3], 1.7, WEIGHTS)
     with dask.config.set(scheduler="synchronous"):
-        source = as_source(FORMS[form](X, tmp_path), WEIGHTS, params)
+        engine = open_engine(FORMS[form](X, tmp_path), WEIGHTS, params)
         for _ in range(2):
-            got = source.total(sweep(state_at(X[:3])))
+            got = engine.total(sweep(state_at(X[:3])))
             np.testing.assert_allclose(got.sums, want.sums, rtol=1e-10)
-        np.testing.assert_array_equal(source.take(np.array([1, 2999])), X[[1, 2999]])
-    assert source.backend_name == backend_name
+        np.testing.assert_array_equal(engine.take(np.array([1, 2999])), X[[1, 2999]])
+    assert engine.backend_name == backend_name

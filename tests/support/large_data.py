@@ -10,9 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from states import make_state, plain_frame
 
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
-from softmeans.values import Frame, State
 
 NAMES = ("a", "b", "c", "d")
 CUTS = [0, 700, 700, 701, 2500]  # gives empty pieces, and a piece of one row
@@ -35,8 +35,7 @@ def blobs(n=3001, seed=0):
 
 
 def state_at(centers, m=1.7):
-    d = centers.shape[1]
-    return State(Frame(np.zeros(d), np.ones(d), np.dtype(np.float64)), centers.astype(float), m)
+    return make_state(plain_frame(centers.shape[1], np.float64), centers.astype(float), m)
 
 
 def sweep(state):
@@ -47,8 +46,12 @@ def _sweep(state, backend, block):
     return backend.sweep(block, state)
 
 
-def rows_of(source):
-    return np.concatenate([np.array(block.rows) for block in source.blocks()])
+def rows_of(engine):
+    return np.concatenate(list(engine.each(_copy_rows)))
+
+
+def _copy_rows(backend, block):
+    return np.array(backend.to_host(block.rows))
 
 
 def table(x, names=NAMES):

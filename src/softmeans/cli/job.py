@@ -1,4 +1,4 @@
-"""The steps that fit, select and compare share: check the paths, load the table, get a source."""
+"""The steps that fit, select and compare share: check the paths, load the table, open an engine."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from typing import Any
 
 from softmeans.cli import dataset
 from softmeans.cli.terminal import Status
-from softmeans.data import Source
+from softmeans.engine import Engine
 from softmeans.extras import require
 from softmeans.io.atomic import check_target
 from softmeans.io.tables.base import Reading
@@ -33,7 +33,7 @@ class Choice:
 @dataclass(frozen=True)
 class Job:
     numbers: Numbers
-    source: Source
+    source: Engine
     params: Params
     choice: Choice
 
@@ -68,14 +68,12 @@ def prepared(
 ) -> Iterator[Job]:
     if choice.zscore:
         replace(params, column_scales=(1.0,))  # refuses a metric that takes no scales
-    with dataset.opened(name, reading) as (table, scratch):
+    with dataset.opened(name, reading) as table:
         numbers = load_chosen(
-            table, scratch, choice.columns or (), choice.exclude or (), choice.weights, status.rows
+            table, choice.columns or (), choice.exclude or (), choice.weights, status.rows
         )
         if choice.zscore:
             params = dataset.with_zscores(params, numbers)
         status.say("Fitting")
-        try:
-            yield Job(numbers, dataset.to_source(numbers, params, scratch), params, choice)
-        finally:
-            numbers.close()
+        with dataset.engine_for(numbers, params) as engine:
+            yield Job(numbers, engine, params, choice)

@@ -47,8 +47,8 @@ def predict(
     width = result.centers.shape[1]
     params = replace(result.params, backend=backend.value, n_threads=threads)
     reading = job.Reading(delimiter, decimal, header_row, encoding, sheet, na or (), skip_rows)
-    with status("Reading") as line, dataset.opened(table, reading) as (opened, scratch):
-        numbers = load_matching(opened, scratch, result.columns, width, columns or (), line.rows)
+    with status("Reading") as line, dataset.opened(table, reading) as opened:
+        numbers = load_matching(opened, result.columns, width, columns or (), line.rows)
         with closing(numbers):
             # The backend depends on the table's shape alone, so no row is read to choose it.
             same_shape = np.broadcast_to(0.0, (numbers.n_rows, width))

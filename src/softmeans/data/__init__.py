@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from softmeans.data.array import FIT_PASSES, ArraySource
+from softmeans.data.array import ArraySource
 from softmeans.data.base import Source
 from softmeans.data.batch import Columns
 from softmeans.data.iterable import IterableSource
 from softmeans.data.mapped import MappedSource, mapping_of
-from softmeans.data.paths import open_path
 from softmeans.params import Params
 
 _ARRAY_MARKS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__", "nnz")
@@ -42,22 +41,12 @@ def in_memory(data: Any) -> bool:
     )
 
 
-def as_source(
-    data: Any, weights: Any, params: Params, passes: int = FIT_PASSES, columns: Columns = None
-) -> Source:
-    """Return the source for whatever a user passed as X.
-
-    Files, batches and partitions whose columns have names give these `columns`, in this order.
-    A .npy file ignores names, but gives the columns at positions.
-    """
+def open_source(data: Any, params: Params, columns: Columns, repeated: bool) -> Source:
+    """Return the source for anything but a Dask collection. A `repeated` one is read many times."""
     if is_path(data):
-        return open_path(data, weights, params, passes, columns)
-    if is_dask(data):
-        from softmeans.data.partitioned import DaskSource
+        from softmeans.data.table import open_path
 
-        return DaskSource(data, weights, params, passes, columns)
+        return open_path(data, columns, params.memory_bytes)
     if not in_memory(data):
-        return IterableSource(data, weights, params, passes, columns)
-    if mapping_of(data) is not None:
-        return MappedSource(data, weights, params, passes)
-    return ArraySource(data, weights, params, passes=passes)
+        return IterableSource(data, columns, repeated)
+    return ArraySource(data) if mapping_of(data) is None else MappedSource(data)

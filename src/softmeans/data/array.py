@@ -1,57 +1,39 @@
 """Rows that are already in the host's or a GPU's memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend, choose_backend, dispatch, on_device
-from softmeans.data.base import Source, T, Task
+from softmeans.data.base import Blocks, Source
 from softmeans.params import Params
-from softmeans.values import Array, Block
-
-FIT_PASSES = 30  # a typical fit, for weighing an upload against what a GPU gains
+from softmeans.values import Array
 
 
 class ArraySource(Source):
-    """One block, which the backend keeps where it computes fastest."""
+    """One block. `locate` names a row by where it came from."""
 
     in_memory = True
 
-    def __init__(
-        self,
-        rows: Array,
-        weights: Array,
-        params: Params,
-        columns: tuple[str, ...] | None = None,
-        passes: int = FIT_PASSES,
-    ) -> None:
-        rows = as_rows(rows)
-        self.n_features, self.dtype = rows.shape[1], rows.dtype
-        self.columns, self.weighted = columns, weights is not None
-        self.backend = backend_for(params, rows.shape, passes, rows)
-        self.block = Block(rows, as_weights(weights, len(rows), self.backend))
-        if passes > 1:
-            self.block = self.backend.keep(self.block)
+    def __init__(self, rows: Any, locate: Callable[[int], str] | None = None) -> None:
+        self.array, self._locate = as_rows(rows), locate
+        (self.n_rows, self.n_features), self.dtype = self.array.shape, self.array.dtype
 
-    def blocks(self) -> Iterator[Block]:
-        yield self.block
+    def read(self) -> Blocks:
+        yield self.array
 
-    def total(self, task: Task[T]) -> T:
-        return task(self.backend, self.block)
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any] | None:
+        if isinstance(self.array, np.ndarray) and self.array.flags.c_contiguous:
+            return self.array.take(indices, axis=0)  # several times as fast as indexing
+        return None
 
-    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
-        rows = self.block.rows
-        if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
-            return rows.take(indices, axis=0)  # several times as fast as indexing
-        return super().take(indices)
+    def locate(self, row: int) -> str:
+        return (self._locate or super().locate)(row)
 
 
-def backend_for(
-    params: Params, shape: tuple[int, int], passes: int = FIT_PASSES, rows: Array = None
-) -> Backend:
-    """Return the backend for `passes` passes over (N, D) rows."""
+def backend_for(params: Params, shape: tuple[int, int], passes: int, rows: Array = None) -> Backend:
     n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
     return choose_backend(params.backend, params.n_threads, (*shape, n_clusters), passes, rows)
 
@@ -71,19 +53,3 @@ def as_rows(rows: Any) -> Array:
             f"{rows.shape}. For a single feature, reshape it with X.reshape(-1, 1)."
         )
     return rows
-
-
-def as_weights(weights: Any, n_rows: int, backend: Backend) -> Array:
-    """Return a weight per row as a contiguous float array. The first pass checks the values."""
-    if weights is None:
-        return None
-    if on_device(weights):
-        weights = backend.to_host(dispatch.adopt(weights))
-    weights = np.asarray(weights)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight must have shape ({n_rows},), a weight per row; got {weights.shape}."
-        )
-    return np.ascontiguousarray(weights, np.float32 if weights.dtype == "=f4" else np.float64)

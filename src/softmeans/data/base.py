@@ -1,71 +1,54 @@
-"""What the solver asks of the data."""
+"""What an engine asks of the data."""
 
-import operator
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
-from functools import partial, reduce
-from typing import Any, TypeVar
+from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend
-from softmeans.backends.dispatch import device_of
-from softmeans.values import Block
+from softmeans.values import Array
 
-T = TypeVar("T")
-Task = Callable[[Backend, Block], T]  # picklable, since it may run in another process
+BLOCK_BYTES = 32 << 20
+
+Blocks = Generator[Array, None, None]
 
 
 class Source(ABC):
-    """Rows that can be passed over again and again, always in the same blocks."""
+    """Rows that can be read again and again, always in the same blocks.
 
-    backend: Backend  # computes the blocks
+    A source computes nothing, and knows of no backend, cache or weights.
+    """
+
+    n_rows: int  # an estimate, where only a pass can tell
     n_features: int
     dtype: np.dtype[Any]  # holds the values of every block
     columns: tuple[str, ...] | None = None
-    weighted: bool = False
-    block: Any = None  # all rows, if they are one array: in memory, on a GPU or mapped
-    in_memory: bool = False  # they are one array, and it is not mapped
-
-    @property
-    def backend_name(self) -> str:
-        """The backend that makes the passes, which on a cluster need not be `backend`."""
-        return self.backend.name
+    array: Array = None  # all rows, if they are one array: in memory, on a GPU or mapped
+    in_memory: bool = False  # `array` is not mapped, and is the only block
+    worth_caching: bool = True  # reading costs more than the page cache would
+    counted: bool = True  # `n_rows` is exact
 
     @abstractmethod
-    def blocks(self) -> Iterator[Block]:
-        """Yield blocks of at least one row, in order. Each may be overwritten by the next."""
+    def read(self) -> Blocks:
+        """Yield all rows in order, in arrays of at least one row that nothing will write to."""
 
-    def total(self, task: Task[T]) -> T:
-        """Make one pass: return task(backend, block) added up with `+` in the blocks' order."""
-        return reduce(operator.add, self.each(task))
-
-    def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
-        """Make one pass: yield task(backend, block) in order, with long blocks cut if possible."""
-        blocks = self.blocks()
-        try:
-            for block in blocks:
-                if len(block) <= most_rows:
-                    yield task(self.backend, block)
-                    continue
-                for start in range(0, len(block), most_rows):
-                    yield task(self.backend, block.part(start, start + most_rows))
-        finally:
-            if isinstance(blocks, Generator):
-                blocks.close()  # or a traceback would keep its file and its thread
-
-    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
-        """Return the rows at these ascending indices, on the host."""
-        return np.concatenate(self.total(partial(take_from, indices)))
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any] | None:
+        """Return the rows at these ascending indices, or None if only a pass can find them."""
+        return None
 
     def locate(self, row: int) -> str:
         """Name a row for an error message."""
         return f"row {row}"
 
+    def check_unchanged(self) -> None:
+        """Raise ValueError if the file behind `array` has changed."""
+        return None
 
-def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[NDArray[Any]]:
-    first, last = np.searchsorted(indices, [block.offset, block.offset + len(block)])
-    with device_of(block.rows):
-        return [backend.to_host(block.rows[indices[first:last] - block.offset])]
+    def require_fixed_order(self) -> None:
+        """Refuse from now on a pass in another order, which weights would not line up with."""
+        return None
+
+
+def block_rows(n_features: int, dtype: np.dtype[Any]) -> int:
+    return max(1, BLOCK_BYTES // (n_features * dtype.itemsize))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from softmeans.data.array import as_rows
 from softmeans.values import Array
 
-Columns = Sequence[Any] | None  # to take: names where there are names, positions in a .npy file
+Columns = Sequence[str] | None  # a model's columns, to be found by name
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,10 @@ def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] 
     if hasattr(batch, "__len__") and not hasattr(batch, "nnz") and _length(batch) == 0:
         return None
     if has_named_columns(batch):
-        return _read_table(batch, where, wanted)
+        from softmeans.data.frames import read_frame
+
+        rows, columns, left_out = read_frame(batch, where, wanted)
+        return rows, Layout(where, rows.shape[1], rows.dtype, columns, left_out)
     try:
         rows = as_rows(batch)
     except ValueError as error:
@@ -79,22 +82,3 @@ def has_named_columns(batch: Any) -> bool:
     # As in scikit-learn, pandas' default labels 0, 1, … are not names.
     names = getattr(batch, "columns", ())
     return hasattr(batch, "__arrow_c_stream__") and any(isinstance(name, str) for name in names)
-
-
-def _read_table(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout]:
-    import pyarrow as pa
-
-    from softmeans.data.arrow import choose_features, to_rows
-
-    try:
-        table = pa.table(batch)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{where}: cannot read the columns: {error}") from None
-    features = choose_features(table.schema, where, wanted)
-    parts, first_row = [], 0
-    for part in filter(len, table.to_batches()):
-        parts.append(to_rows(part, features, where, first_row))
-        first_row += len(part)
-        features = replace(features, width=parts[0].shape[1])
-    rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return rows, Layout(where, rows.shape[1], rows.dtype, features.columns, features.left_out)

@@ -1,16 +1,14 @@
 """Batches from a user's pipeline."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.data.batch import Columns, Layout, read_batch
-from softmeans.data.stream import StreamSource, block_rows
-from softmeans.params import Params
-from softmeans.values import Array
+from softmeans.data.base import Blocks, Source, block_rows
+from softmeans.data.batch import Columns, Layout, read_batch, warn_of_left_out
 
 _ASSUMED_BLOCKS = 100  # in a stream of unknown length, when choosing a backend
 _WAY_OUT = (
@@ -19,49 +17,54 @@ _WAY_OUT = (
 )
 
 
-class IterableSource(StreamSource):
+class IterableSource(Source):
     """Batches of any size, copied into blocks of one size.
 
     So a pipeline may reuse its buffer, and how it cuts its batches changes no bit of a result.
     It runs in the caller's thread, to which it may be tied, as a database connection is.
     """
 
-    def __init__(
-        self, batches: Any, weights: Array, params: Params, passes: int, wanted: Columns = None
-    ) -> None:
-        if passes > 1 and (isinstance(batches, Iterator) or hasattr(batches, "read_next_batch")):
+    counted = False
+
+    def __init__(self, batches: Any, wanted: Columns, repeated: bool) -> None:
+        if repeated and (isinstance(batches, Iterator) or hasattr(batches, "read_next_batch")):
             raise ValueError(
                 f"A fit passes over the data several times, but a {type(batches).__name__} "
                 f"can be read only once. {_WAY_OUT}"
             )
         self._batches, self._wanted = batches, wanted
         self._layout: Layout | None = None
-        self._n_rows: int | None = None
+        self._fixed_order = False
         blocks = self._in_blocks(self._arrays())
         first = next(blocks, None)
         if first is None or self._layout is None:
             raise ValueError("The batches hold no rows.")
         self._started: Iterable[NDArray[Any]] | None = chain([first], blocks)
         self._first_row: NDArray[Any] = first[0].copy()
-        full = len(first) == block_rows(self._layout.n_features, self._layout.dtype)
-        expected_rows = len(first) * (_ASSUMED_BLOCKS if full else 1)
-        super().__init__(self._layout, expected_rows, weights, params, passes)
+        self.n_features, self.columns = self._layout.n_features, self._layout.columns
+        self.dtype = self._layout.dtype
+        full = len(first) == block_rows(self.n_features, self.dtype)
+        self.n_rows = len(first) * (_ASSUMED_BLOCKS if full else 1)
+        warn_of_left_out(self._layout.where, self._layout.left_out)
 
-    def read(self) -> Generator[NDArray[Any], None, None]:
+    def require_fixed_order(self) -> None:
+        self._fixed_order = True
+
+    def read(self) -> Blocks:
         blocks, self._started = self._started or self._in_blocks(self._arrays()), None
         n_rows = 0
         for rows in blocks:
-            if n_rows == 0 and self.weighted:
+            if n_rows == 0 and self._fixed_order:
                 self._check_order(rows[0])
             self.dtype = np.result_type(self.dtype, rows.dtype)
             n_rows += len(rows)
             yield rows
-        if self._n_rows not in (None, n_rows):
+        if self.counted and n_rows != self.n_rows:
             raise ValueError(
-                f"The batches held {self._n_rows} rows in one pass and {n_rows} in the next, "
+                f"The batches held {self.n_rows} rows in one pass and {n_rows} in the next, "
                 f"but a fit needs the same rows each time. {_WAY_OUT}"
             )
-        self._n_rows = n_rows
+        self.n_rows, self.counted = n_rows, True
 
     def _check_order(self, first_row: NDArray[Any]) -> None:
         if not np.array_equal(first_row, self._first_row, equal_nan=True):

@@ -2,70 +2,77 @@
 
 import mmap
 import os
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import on_device
 from softmeans.data.ahead import read_ahead
-from softmeans.data.array import as_rows, as_weights, backend_for
-from softmeans.data.base import Source
-from softmeans.data.watch import Watch
-from softmeans.params import Params
-from softmeans.values import Array, Block
+from softmeans.data.array import as_rows
+from softmeans.data.base import Blocks, Source
+from softmeans.io.watch import Watch
+from softmeans.values import Array
 
 BLOCK_BYTES = 64 << 20
 
 
 class MappedSource(Source):
-    """Views of one mapping: a user's, or ours of the file that `watch` names."""
+    """Views of one mapping: a user's, or ours of the file that `watch` names.
 
-    def __init__(
-        self, rows: Array, weights: Array, params: Params, passes: int, watch: Watch | None = None
-    ) -> None:
+    Of our own mapping, no more than a block stays resident if it exceeds `memory_bytes`.
+    """
+
+    worth_caching = False
+
+    def __init__(self, rows: Array, watch: Watch | None = None, memory_bytes: int = 0) -> None:
         self._prefix = f"{watch.name}, " if watch else ""
         self._watch = watch or _watch_mapping(rows)
         # Mapped pages count as a process's own in `top` and in some job schedulers' limits.
         # A user's mapping is left alone, since it may hold changes that are not in the file.
-        unmap = watch and rows.nbytes > params.memory_bytes and hasattr(mmap, "MADV_DONTNEED")
+        unmap = watch and rows.nbytes > memory_bytes and hasattr(mmap, "MADV_DONTNEED")
         self._to_unmap = rows if unmap else None
-        rows = as_rows(rows)
-        self.n_features, self.dtype = rows.shape[1], rows.dtype
+        self.array = as_rows(rows)
+        (self.n_rows, self.n_features), self.dtype = self.array.shape, self.array.dtype
         self._step = max(1, BLOCK_BYTES // (self.n_features * self.dtype.itemsize))
-        self.weighted = weights is not None
-        self.backend = backend_for(params, rows.shape, passes, rows)
-        self.block = Block(rows, as_weights(weights, len(rows), self.backend))
-        if passes > 1 and self.backend.xp is not np:
-            with self._guard():
-                self.block = self.backend.keep(self.block)
 
-    def blocks(self) -> Generator[Block, None, None]:
-        step = self._step
-        with self._guard() as check:
-            if on_device(self.block.rows) or len(self.block) <= step:
-                yield self.block
-                return
-            parts = (self.block.part(at, at + step) for at in range(0, len(self.block), step))
-            with closing(read_ahead(_page_in(part) for part in parts)) as ready:
-                for part in ready:
-                    check()
-                    yield part
-                    self._unmap(part.offset, part.offset + len(part))
+    def read(self) -> Blocks:
+        starts = range(0, self.n_rows, self._step)
+        self.check_unchanged()
+        if len(starts) == 1:
+            yield self.array
+        else:
+            with closing(read_ahead(self._page_in(start) for start in starts)) as ready:
+                for start, rows in zip(starts, ready, strict=True):
+                    self.check_unchanged()
+                    yield rows
+                    self._unmap(start, start + len(rows))
+        self.check_unchanged()
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         found = []
-        with self._guard() as check:
-            for group in np.split(indices, np.flatnonzero(np.diff(indices // self._step)) + 1):
-                check()
-                found.append(self.backend.to_host(self.block.rows[group]))
-                self._unmap(0, len(self.block))
+        for group in np.split(indices, np.flatnonzero(np.diff(indices // self._step)) + 1):
+            self.check_unchanged()
+            found.append(self.array[group])
+            self._unmap(0, self.n_rows)
+        self.check_unchanged()
         return np.concatenate(found)
+
+    def check_unchanged(self) -> None:
+        # Made before every read, since touching a page that was truncated away kills the process.
+        if self._watch:
+            self._watch.check()
 
     def locate(self, row: int) -> str:
         return f"{self._prefix}row {row}"
+
+    def _page_in(self, start: int) -> NDArray[Any]:
+        """Return a block after touching each page, so that this thread waits for the disk."""
+        self.check_unchanged()
+        rows = self.array[start : start + self._step]
+        steps = (max(1, mmap.PAGESIZE // max(1, abs(stride))) for stride in rows.strides)
+        rows[tuple(slice(None, None, step) for step in steps)].copy()
+        return rows
 
     def _unmap(self, start: int, stop: int) -> None:
         """Let go of these rows' pages, which stay in the page cache."""
@@ -77,9 +84,6 @@ class MappedSource(Source):
         row_bytes, header = rows.nbytes // len(rows), len(rows.base) - rows.nbytes
         first = (header + start * row_bytes) // mmap.PAGESIZE * mmap.PAGESIZE
         rows.base.madvise(mmap.MADV_DONTNEED, first, header + stop * row_bytes - first)
-
-    def _guard(self) -> AbstractContextManager[Callable[[], None]]:
-        return self._watch.mapped() if self._watch else nullcontext(lambda: None)
 
 
 def mapping_of(array: Any) -> np.memmap[Any, Any] | None:
@@ -99,10 +103,3 @@ def _watch_mapping(rows: Array) -> Watch | None:
     if mapping.size() < whole.offset + whole.nbytes:
         raise ValueError(f"{whole.filename} was truncated after it was mapped. Map it again.")
     return Watch(whole.filename)
-
-
-def _page_in(block: Block) -> Block:
-    """Read one value from each page, so that this thread does the waiting for the disk."""
-    steps = (max(1, mmap.PAGESIZE // max(1, abs(stride))) for stride in block.rows.strides)
-    block.rows[tuple(slice(None, None, step) for step in steps)].copy()
-    return block

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.data import Source
+from softmeans.engine import Engine
 from softmeans.solver.prediction import predict
 from softmeans.streaming import source_for
 from softmeans.values import NOISE, Block, Floats, Result
@@ -81,7 +81,7 @@ def draw_rows(results: Sequence[Result], twins: Sequence[NDArray[Any]] | None, X
     n_clusters, n_features = results[-1].state.centers.shape
     size = int(np.clip(MOST_VALUES // n_features, 200, MOST_ROWS))
     floor = int(np.clip(size // n_clusters, 3, ROWS_PER_GROUP))
-    source = X if isinstance(X, Source) else source_for(results[-1], X)
+    source = X if isinstance(X, Engine) else source_for(results[-1], X)
     task = partial(_draw_piece, results, twins, size, floor)
     drawn = reduce(operator.add, source.each(task, PIECE_ROWS))
     if not len(drawn.rows):

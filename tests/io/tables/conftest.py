@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from softmeans.io.tables.base import Reading
@@ -14,15 +16,16 @@ def load(tmp_path):
         if isinstance(content, str | bytes):
             path = tmp_path / "data.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        table = open_table(str(path), Reading(**reading), tmp_path)
-        return load_chosen(table, tmp_path, columns, exclude, weights)
+        table = open_table(str(path), Reading(**reading), cleanup)
+        return load_chosen(table, columns, exclude, weights)
 
-    return run
+    with ExitStack() as cleanup:
+        yield run
 
 
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make a few thousand rows span several batches and overflow to disk."""
-    for module in ("delimited", "binary"):
+    for module in ("delimited", "stored"):
         monkeypatch.setattr(f"softmeans.io.tables.{module}.BATCH_BYTES", 4096)
     monkeypatch.setattr("softmeans.io.tables.spool.MEMORY_BYTES", 10_000)

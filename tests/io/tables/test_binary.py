@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from softmeans.data import as_source
+from softmeans.engine import open_engine
 from softmeans.params import Params
 
 VALUES = np.random.default_rng(0).normal(size=(1000, 3))
@@ -66,8 +66,8 @@ def test_npy(load, tmp_path, small_batches, dtype):
 def test_npy_of_one_axis_is_one_column(load, tmp_path):
     np.save(tmp_path / "a.npy", VALUES[:, 0])
     assert_array_equal(rows(load(tmp_path / "a.npy")), VALUES[:, :1])
-    source = as_source(tmp_path / "a.npy", None, Params(memory_limit=0))
-    assert_array_equal(np.concatenate([b.rows for b in source.blocks()]), VALUES[:, :1])
+    engine = open_engine(tmp_path / "a.npy", None, Params(memory_limit=0))
+    assert_array_equal(engine.take(np.arange(len(VALUES))), VALUES[:, :1])
 
 
 def test_workbook_cells_keep_their_line_breaks(load, tmp_path):
@@ -81,8 +81,8 @@ def test_parquet_from_pandas(load, tmp_path, small_batches):
     extras = {"c": frame.c.map(repr), "kind": "x", "day": pd.Timestamp(0), "flag": True}
     frame.assign(**extras).to_parquet(tmp_path / "a.parquet", row_group_size=300)
     numbers = load(tmp_path / "a.parquet")
-    assert numbers.names == ["a", "b", "c"]
-    assert_array_equal(rows(numbers), frame)
+    assert numbers.names == ["a", "b", "c", "flag"]
+    assert_array_equal(rows(numbers), frame.assign(flag=1.0))
 
 
 def test_parquet_list_column(load, tmp_path):

@@ -74,10 +74,8 @@ def test_doubts_name_their_flags(load):
 
 def test_a_model_finds_its_columns_by_name(load, tmp_path):
     opened = load("B,other,a\n1,x,2\n3,y,5\n").table
-    assert_array_equal(
-        load_matching(opened, tmp_path, ["a", "b"], 2).spool.read(), [[2, 1], [5, 3]]
-    )
+    assert_array_equal(load_matching(opened, ["a", "b"], 2).spool.read(), [[2, 1], [5, 3]])
     with pytest.raises(ValueError, match="lacks the model's column c"):
-        load_matching(opened, tmp_path, ["a", "c"], 2)
+        load_matching(opened, ["a", "c"], 2)
     with pytest.raises(ValueError, match=r"has 3 columns, and .* gives 2"):
-        load_matching(opened, tmp_path, None, 3)
+        load_matching(opened, None, 3)

@@ -1,5 +1,6 @@
 """A file as people save it gives the clean file's numbers, or a message that names the cause."""
 
+import csv
 import gzip
 import io
 
@@ -257,3 +258,14 @@ def test_wide_table_with_wavelengths_for_names(load):
     text = io.StringIO()
     np.savetxt(text, [np.linspace(400, 900, 2000), *values], "%.4f", ",")
     assert_array_equal(load(text.getvalue()).spool.read(), values)
+
+
+def test_a_control_character_can_be_the_delimiter(load):
+    assert load("a\x01b\n1.5\x012\n2.5\x017\n", delimiter="\x01").names == ["a", "b"]
+
+
+def test_a_very_long_cell_is_read_and_the_csv_module_keeps_its_limit(load):
+    limit = csv.field_size_limit()
+    numbers = load(f"shape,a\n{'x' * 2 * limit},1.5\ny,2.5\n")
+    assert_array_equal(numbers.spool.read(), [[1.5], [2.5]])
+    assert csv.field_size_limit() == limit

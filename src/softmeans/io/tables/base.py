@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -78,15 +77,11 @@ class Column:
 class Table(ABC):
     """Rows that can be read again and again, in batches."""
 
-    path: Path
     label: str  # names the file in messages
     reading: Reading
     columns: list[Column] = field(default_factory=list)
     named: bool = True  # whether the file itself names its columns
     notes: list[str] = field(default_factory=list)  # what was assumed or skipped
-
-    # Whether `numbers` costs so little that a fit may read the file itself at every pass.
-    binary = False
 
     @abstractmethod
     def numbers(
@@ -104,9 +99,19 @@ class Table(ABC):
         With `typed`, numbers that the file holds as text are converted.
         """
 
+    @abstractmethod
     def locate(self, row: int) -> str:
         """Name a row, counted from 0, for a message."""
-        return f"{self.label}, row {row}"
+
+    def is_one_list(self, columns: Sequence[Column]) -> bool:
+        """Whether these are all the elements of one list column, in order."""
+        group = columns[0].group
+        return bool(group) and list(columns) == [c for c in self.columns if c.group == group]
+
+    def feature_names(self, columns: Sequence[Column]) -> tuple[str, ...] | None:
+        """Return these columns' names, unless they are only the positions in an array or a list."""
+        whole_array = not self.named and list(columns) == self.columns
+        return None if whole_array or self.is_one_list(columns) else tuple(c.name for c in columns)
 
 
 def check_width(width: int, label: str) -> None:

@@ -33,13 +33,13 @@ _SUMMARY_LABEL = re.compile(f"{TOTAL}|average|mean", re.IGNORECASE)
 
 class TextTable(Table):
     def __init__(self, path: Path, label: str, reading: Reading, unit: str = "line") -> None:
-        self._unit = unit
+        self._path, self._unit = path, unit
         self._sums: dict[int, bool] = {}  # by a row's place, so that every reading agrees
         self._encoding = reading.encoding or find_encoding(path, label)
         with open_text(path, label, self._encoding) as file:
             layout = self.layout = find_layout(read_head(file, label), label, reading)
         columns = name_columns(layout.names or [""] * layout.width)
-        super().__init__(path, label, reading, columns, layout.names is not None, layout.notes)
+        super().__init__(label, reading, columns, layout.names is not None, layout.notes)
         if reading.encoding is None and not self._encoding.startswith("utf"):
             self.notes.append(
                 f"The text was read as {self._encoding}. If its letters look wrong, add --encoding."
@@ -104,7 +104,7 @@ class TextTable(Table):
         delimiter, first_line = self.layout.delimiter, self.layout.first_line
         # Each column of a batch has a fixed cost, so wide tables take longer pieces.
         size = min(max(BATCH_BYTES // 2, 2000 * self.layout.width), 4 * BATCH_BYTES)
-        with open_text(self.path, self.label, self._encoding) as file:
+        with open_text(self._path, self.label, self._encoding) as file:
             for _ in range(first_line - 1):
                 read_line(file, self.label)
             for line, text, last in pieces(file, self.label, delimiter, size, first_line):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from softmeans.io.tables import roles
 from softmeans.io.tables.base import Column, Table, quoted
 from softmeans.io.tables.selection import Finder
 from softmeans.io.tables.spool import Spool
+from softmeans.io.tables.stored import StoredTable
 from softmeans.values import Floats
 
 Progress = Callable[[int], None] | None  # takes the number of rows read so far
@@ -28,7 +28,7 @@ class Numbers:
     n_rows: int
     counts: NDArray[np.int64]  # of the values present in each column
     sample: Floats  # evenly spaced rows, in order
-    spool: Spool | None  # None for a large binary file, which is as quick to read again
+    spool: Spool | None  # None for a large stored table, which is as quick to read again
     weights: NDArray[Any] | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each name
 
@@ -48,7 +48,6 @@ class Numbers:
 
 def load_chosen(
     table: Table,
-    scratch: Path,
     columns: Sequence[str] = (),
     exclude: Sequence[str] = (),
     weights: str | None = None,
@@ -66,56 +65,71 @@ def load_chosen(
         chosen = set(named)
         reasons = {c: "not chosen" for c in table.columns if c not in chosen} | reasons
     else:
-        has_lists = any(column.group for column in table.columns if column not in reasons)
-        for column in table.columns:
-            if column not in reasons and column.holds != "numbers":
-                reasons[column], column.doubtful = column.holds, True
-            elif column not in reasons and has_lists and not column.group:
-                reasons[column] = "beside a list column"
-    wanted = [column for column in named or table.columns if column not in reasons]
-    _require_some(wanted, reasons, table)
+        reasons |= _reasons_by_type(table, reasons)
+    wanted = _remaining(named or table.columns, reasons, table)
 
-    numbers = _survey(table, scratch, wanted, wanted if named else [], weighing, progress)
-    earlier_result = "membership_0" in numbers.names
-    all_padded = all(column.padded for column in wanted)
-    for i, column in enumerate(wanted):
-        if named and not numbers.counts[i]:
-            raise ValueError(f"{table.label}, column {quoted(column.name)} has no values.")
-        if named or column.group:
-            continue
-        if column.holds != "numbers" or not numbers.counts[i]:
-            reasons[column] = "empty" if column.holds == "numbers" else column.holds
-        elif earlier_result and column.name.removeprefix("input_") == "cluster":
-            reasons[column] = "an earlier result"
-        elif column.padded and not all_padded:
-            reasons[column] = "an identifier"
-        elif len(wanted) > 1:
-            sample, first = numbers.sample[:, i], column.position == 0
-            if reason := roles.reason_to_leave_out(column.name, sample, first):
-                reasons[column] = reason
-    _require_some([column for column in wanted if column not in reasons], reasons, table)
-    _narrow(numbers, [i for i, column in enumerate(wanted) if column not in reasons], scratch)
-    numbers.left_out = {c.group or c.name: reasons[c] for c in table.columns if c in reasons}
+    numbers = _survey(table, wanted, wanted if named else [], weighing, progress)
+    if not named:
+        reasons |= _reasons_by_value(wanted, wanted, numbers.counts, numbers.sample)
+    elif not numbers.counts.all():
+        empty = wanted[numbers.counts.argmin()]
+        raise ValueError(f"{table.label}, column {quoted(empty.name)} has no values.")
+    _remaining(wanted, reasons, table)
+    _narrow(numbers, [i for i, column in enumerate(wanted) if column not in reasons])
+    numbers.left_out = _by_name(reasons, table)
     return numbers
+
+
+def choose_unread(table: StoredTable) -> tuple[list[Column], dict[str, str]]:
+    """Return the columns that `load_chosen` keeps and why others go, without reading them all.
+
+    Only the columns that the first rows make suspect are read to the end. They have to be, since
+    the first rows of a sorted table can mislead.
+    """
+    reasons = _reasons_by_type(table, {})
+    wanted = _remaining(table.columns, reasons, table)
+    suspects = [column for column in wanted if not column.group]
+    if ready := [column for column in suspects if table.is_ready([column])]:
+        head = next(table.numbers(ready, ()))[: _sample_rows(len(wanted))].astype(np.float64)
+        found = _reasons_by_value(wanted, ready, (~np.isnan(head)).sum(axis=0), head)
+        suspects = [
+            column for column in suspects if column in found or not table.is_ready([column])
+        ]
+    if suspects:
+        numbers = _survey(table, suspects, [], [], None, keep=False, n_columns=len(wanted))
+        reasons |= _reasons_by_value(wanted, suspects, numbers.counts, numbers.sample)
+    return _remaining(wanted, reasons, table), _by_name(reasons, table)
 
 
 def load_matching(
     table: Table,
-    scratch: Path,
     names: Sequence[str] | None,
     count: int,
     columns: Sequence[str] = (),
     progress: Progress = None,
 ) -> Numbers:
-    """Load a model's `count` columns: by name, or in order where either side has no names."""
+    """Load a model's `count` columns."""
+    wanted = matching_columns(table, names, count, columns)
+    numbers = _survey(table, wanted, wanted, [], progress)
+    numbers.left_out = _by_name(
+        dict.fromkeys({*table.columns} - {*wanted}, "not in the model"), table
+    )
+    return numbers
+
+
+def matching_columns(
+    table: Table, names: Sequence[str] | None, count: int, columns: Sequence[str] = ()
+) -> list[Column]:
+    """Find a model's `count` columns: by name, or in order where either side has no names."""
     finder = Finder(table)
     found = [finder.find(name) for name in names or ()]
     numbered = names is None or all(name.startswith("column_") for name in names)
+    elements = [column for column in table.columns if column.group]
     if columns:
         wanted = finder.parse(columns, "--columns")
     elif found and all(len(match) == 1 for match in found):
         wanted = [match[0] for match in found]
-    elif table.named and not numbered:
+    elif table.named and not numbered and (any(found) or not elements):
         absent = [name for name, match in zip(names or (), found, strict=True) if len(match) != 1]
         raise ValueError(
             f"{table.label} lacks the model's column{'s' * (len(absent) > 1)} "
@@ -124,8 +138,8 @@ def load_matching(
         )
     else:
         wanted = [column for column in table.columns if column.holds == "numbers"]
-        if len(wanted) != count and any(column.group for column in wanted):
-            wanted = [column for column in wanted if column.group]
+        if elements and (len(wanted) != count or not numbered):
+            wanted = elements
         if table.named or not numbered:
             table.notes.append("The columns were matched with the model's by their order.")
     if len(wanted) != count:
@@ -133,42 +147,102 @@ def load_matching(
             f"The model has {count} columns, and {table.label} gives {len(wanted)}. "
             "List the model's columns, in its order, with --columns."
         )
-    numbers = _survey(table, scratch, wanted, wanted, [], progress)
-    used = set(wanted)
-    numbers.left_out = {
-        c.group or c.name: "not in the model" for c in table.columns if c not in used
-    }
-    return numbers
+    return wanted
 
 
-def _require_some(columns: list[Column], reasons: dict[Column, str], table: Table) -> None:
+def spooled(table: Table, columns: list[Column]) -> Spool:
+    """Read these columns' numbers into a spool."""
+    spool = Spool()
+    for rows in _batches(table, columns, columns):
+        spool.append(rows)
+    if not spool.n_rows:
+        raise ValueError(f"{table.label} has no rows.")
+    return spool
+
+
+def _reasons_by_type(table: Table, settled: dict[Column, str]) -> dict[Column, str]:
+    """Return why columns that are not `settled` yet go: they hold no numbers, or a list wins."""
+    columns = [column for column in table.columns if column not in settled]
+    lists = list(dict.fromkeys(column.group for column in columns if column.group))
+    if len(lists) > 1:
+        raise ValueError(
+            f"{table.label} has several list columns: {roles.listed(lists)}. Choose with "
+            "--columns, or in Python pass a pyarrow scanner of one of them."
+        )
+    reasons = {}
+    for column in columns:
+        if column.holds != "numbers":
+            reasons[column], column.doubtful = column.holds, True
+        elif lists and not column.group:
+            reasons[column] = "beside a list column"
+    return reasons
+
+
+def _reasons_by_value(
+    wanted: list[Column], judged: list[Column], counts: NDArray[np.int64], sample: Floats
+) -> dict[Column, str]:
+    """Return why some of the wanted columns go. `counts` and `sample` describe those `judged`."""
+    earlier_result = any(column.name == "membership_0" for column in wanted)
+    all_padded = all(column.padded for column in wanted)
+    reasons = {}
+    for column, count, values in zip(judged, counts, sample.T, strict=True):
+        if column.group:
+            continue
+        if column.holds != "numbers" or not count:
+            reasons[column] = "empty" if column.holds == "numbers" else column.holds
+        elif earlier_result and column.name.removeprefix("input_") == "cluster":
+            reasons[column] = "an earlier result"
+        elif column.padded and not all_padded:
+            reasons[column] = "an identifier"
+        elif len(wanted) > 1 and (
+            reason := roles.reason_to_leave_out(column.name, values, column.position == 0)
+        ):
+            reasons[column] = reason
+    return reasons
+
+
+def _by_name(reasons: dict[Column, str], table: Table) -> dict[str, str]:
+    return {c.group or c.name: reasons[c] for c in table.columns if c in reasons}
+
+
+def _remaining(columns: list[Column], reasons: dict[Column, str], table: Table) -> list[Column]:
+    columns = [column for column in columns if column not in reasons]
     if not columns:
         why = roles.listed([f"{column.name} ({reason})" for column, reason in reasons.items()])
         raise ValueError(
             f"{table.label} has no column left to cluster: {why}. Choose some with --columns."
         )
+    return columns
+
+
+def _sample_rows(n_columns: int) -> int:
+    return min(SAMPLE_ROWS, max(100, SAMPLE_VALUES // n_columns))
 
 
 def _batches(table: Table, columns: list[Column], required: list[Column]) -> Iterator[NDArray[Any]]:
     for rows in table.numbers(columns, required):
         for marker in table.reading.missing_numbers:
-            rows[rows == marker] = np.nan
+            rows = np.where(rows == marker, np.nan, rows)
         yield rows
 
 
 def _survey(
     table: Table,
-    scratch: Path,
     columns: list[Column],
     required: list[Column],
     weights: list[Column],
     progress: Progress,
+    keep: bool = True,
+    n_columns: int | None = None,
 ) -> Numbers:
-    """Make the one pass that checks, counts, samples and keeps the numbers."""
+    """Make the one pass that checks, counts, samples and keeps the numbers.
+
+    The sample has as many rows as suit `n_columns`, by default the number of columns read.
+    """
     width, everything = len(columns), columns + weights
-    spool: Spool | None = Spool(scratch)
-    weight_spool, counts, n_rows = Spool(scratch), np.zeros(width, np.int64), 0
-    most = min(SAMPLE_ROWS, max(100, SAMPLE_VALUES // width))
+    spool = Spool() if keep else None
+    weight_spool, counts, n_rows = Spool(), np.zeros(width, np.int64), 0
+    most = _sample_rows(n_columns or width)
     sample, stride = np.empty((0, width)), 1
     for rows in _batches(table, everything, required + weights):
         counts += len(rows)
@@ -180,7 +254,7 @@ def _survey(
             _refuse_first(~(rows[:, width:] >= 0), rule, table, weights, n_rows)
             weight_spool.append(rows[:, width:])
             rows = rows[:, :width]
-        if spool is not None and table.binary and not spool.has_room_for(rows):
+        if spool is not None and isinstance(table, StoredTable) and not spool.has_room_for(rows):
             spool = None
         if spool is not None:
             spool.append(rows)
@@ -207,11 +281,11 @@ def _refuse_first(
         )
 
 
-def _narrow(numbers: Numbers, kept: list[int], scratch: Path) -> None:
+def _narrow(numbers: Numbers, kept: list[int]) -> None:
     if len(kept) == len(numbers.columns):
         return
     if numbers.spool is not None:
-        narrowed = Spool(scratch)
+        narrowed = Spool()
         for rows in numbers.blocks():
             narrowed.append(rows.take(kept, axis=1))
         numbers.spool.close()

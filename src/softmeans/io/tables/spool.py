@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -14,8 +13,7 @@ MEMORY_BYTES = 128 << 20
 class Spool:
     """Append batches of one width and dtype, then read any range of rows."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self) -> None:
         self._arrays: list[NDArray[Any]] = []
         self._file: IO[bytes] | None = None
         self.n_rows, self.width, self.dtype = 0, 0, np.dtype(np.float64)
@@ -31,7 +29,7 @@ class Spool:
         self._arrays.append(np.ascontiguousarray(rows))
         if not self.has_room_for(rows):
             # Nameless, so that it vanishes however this process ends.
-            self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            self._file = self._file or tempfile.TemporaryFile(prefix="softmeans-")  # noqa: SIM115
             while self._arrays:
                 self._file.write(self._arrays.pop(0).data)
             self._file.flush()

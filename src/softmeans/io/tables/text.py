@@ -5,11 +5,14 @@ import csv
 import gzip
 import io
 import re
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import chardet
 
 MAX_ROW_LENGTH = 1 << 24  # characters
 SPACE, WIDE_SPACE = " ", "  "  # as delimiters: any run of blanks; a tab, or two blanks or more
@@ -20,9 +23,10 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "cp932", "gb18030", "cp949"),
 )
-_SAMPLE_BYTES, _MAX_SAMPLES = 1 << 20, 256
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_LENGTH))
+_DETECTED_BYTES = 32 << 20
+# chardet takes control characters for binary data, but Hive delimits with one and DOS ends on one.
+_BLANK_CONTROLS = bytes(32 if 0 < byte < 9 or 13 < byte < 32 else byte for byte in range(256))
+_CSV_LIMIT = threading.Lock()
 
 
 @contextmanager
@@ -35,19 +39,9 @@ def _open_bytes(path: Path, label: str) -> Iterator[Any]:
 
 
 def find_encoding(path: Path, label: str) -> str:
-    """Return the encoding of the first stretch of the file that is not plain ASCII."""
     with _open_bytes(path, label) as file:
-        for _ in range(_MAX_SAMPLES):
-            sample = file.read(_SAMPLE_BYTES)
-            if not sample.isascii() or b"\0" in sample:
-                break
-            if b"\n" not in sample and b"\r" not in sample:  # the end, or a line past the limit
-                return "utf-8"
-        else:
-            return "utf-8"
-    import chardet
-
-    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+        start = file.read(_DETECTED_BYTES).translate(_BLANK_CONTROLS)
+    found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError(
             f"{label} is not text in a known encoding, a workbook, Parquet or .npy. "
@@ -133,14 +127,27 @@ def _closed_quotes(delimiter: str) -> re.Pattern[str]:
 
 
 def split_rows(text: str, delimiter: str, line: int = 1) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row's line number and cells, however ragged the rows are."""
+    """Return each row's line number and cells, however ragged the rows are."""
     lines = text.removesuffix("\n").split("\n")
     if delimiter == SPACE:
         lines = [row.replace("\t", " ").strip(" ") for row in lines]
     elif delimiter == WIDE_SPACE:
         lines, delimiter = [re.sub("[ \t]{2,}", "\t", row.strip(" \t")) for row in lines], "\t"
     reader = csv.reader((row + "\n" for row in lines), delimiter=delimiter, skipinitialspace=True)
-    start = line
-    for cells in reader:
-        yield start, cells
-        start = line + reader.line_num
+    rows, start = [], line
+    with _long_cells():
+        for cells in reader:
+            rows.append((start, cells))
+            start = line + reader.line_num
+    return iter(rows)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell's length, then restore it, as it is process-wide."""
+    with _CSV_LIMIT:
+        limit = csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_LENGTH))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(limit)

@@ -1,0 +1,193 @@
+"""The engine: a source's blocks with their weights, a backend, a cache and the ordered sum."""
+
+import operator
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.backends import Backend, choose_backend, on_device
+from softmeans.backends.dispatch import adopt, device_of
+from softmeans.data import ArraySource, Source
+from softmeans.params import Params
+from softmeans.values import Array, Block
+
+T = TypeVar("T")
+Task = Callable[[Backend, Block], T]  # picklable, since it may run in another process
+
+FIT_PASSES = 30  # the sweeps of a typical fit, for weighing an upload against what a GPU gains
+
+
+class Engine:
+    """Runs tasks over the rows of a source, for about `sweeps` passes.
+
+    A source that is one array is kept where the backend computes fastest. Other sources are
+    cached during the first pass if they fit `memory_limit`, and otherwise read at every pass.
+    `device` is the index of the GPU to use, if one is used.
+    """
+
+    block: Any = None  # all rows with their weights, if the source is one array
+
+    def __init__(
+        self,
+        source: Source,
+        weights: Any,
+        params: Params,
+        sweeps: int = FIT_PASSES,
+        device: int | None = None,
+    ) -> None:
+        self.source, self._params, self._device = source, params, device
+        self.n_features, self.columns = source.n_features, source.columns
+        self.in_memory, self.weighted = source.in_memory, weights is not None
+        self._cache: list[Block] | None = None
+        self._cache_bytes = 0
+        shape, rows = (source.n_rows, source.n_features), source.array
+        if rows is None:
+            fits = shape[0] * shape[1] * source.dtype.itemsize <= params.memory_bytes
+            if sweeps > 1 and source.worth_caching and (fits or not source.counted):
+                self._cache_bytes = params.memory_bytes
+            # Rows that are not cached go up to a GPU again in every pass.
+            uploads = 1 if fits and self._cache_bytes else sweeps
+            self.backend = backend_for(params, shape, sweeps, uploads, device=device)
+            self._weights = as_weights(weights, len(weights)) if np.ndim(weights) else weights
+            if self.weighted:
+                source.require_fixed_order()
+            return
+        self.backend = backend_for(params, shape, sweeps, 1, rows, device)
+        self._weights = as_weights(weights, len(rows), rows)
+        self.block = Block(rows, self._weights)
+        if sweeps > 1:
+            source.check_unchanged()
+            self.block = self.backend.keep(self.block)
+            source.check_unchanged()
+        if self.in_memory or on_device(self.block.rows):
+            self._cache = [self.block]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Holds the values of every block."""
+        return self.source.dtype
+
+    @property
+    def backend_name(self) -> str:
+        """The backend that makes the passes, which on a cluster need not be `backend`."""
+        return self.backend.name
+
+    def total(self, task: Task[T]) -> T:
+        """Make one pass: return task(backend, block) added up with `+` in the blocks' order."""
+        if self.in_memory:
+            return task(self.backend, self.block)
+        return reduce(operator.add, self.each(task))
+
+    def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
+        """Make one pass: yield task(backend, block) in order, with long blocks cut if possible."""
+        with closing(self._blocks()) as blocks:  # or a traceback would keep a file and a thread
+            for block in blocks:
+                if len(block) <= most_rows:
+                    yield task(self.backend, block)
+                    continue
+                for start in range(0, len(block), most_rows):
+                    yield task(self.backend, block.part(start, start + most_rows))
+
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the rows at these ascending indices, on the host."""
+        rows = self.source.take(indices) if self.in_memory or self._cache is None else None
+        return np.concatenate(self.total(partial(take_from, indices))) if rows is None else rows
+
+    def locate(self, row: int) -> str:
+        """Name a row for an error message."""
+        return self.source.locate(row)
+
+    def over(
+        self, rows: Array, weights: Array, sweeps: int = FIT_PASSES, n_clusters: int | None = None
+    ) -> "Engine":
+        """Return an engine for host rows drawn from this one's, on the same GPU if on any."""
+        params = replace(self._params, n_clusters=n_clusters) if n_clusters else self._params
+        array = self.source.array
+        device = array.__dlpack_device__()[1] if on_device(array) else self._device
+        return Engine(ArraySource(rows), weights, params, sweeps, device)
+
+    def _blocks(self) -> Generator[Block, None, None]:
+        if self._cache is not None:
+            yield from self._cache
+            return
+        kept: list[Block] = []
+        offset = size = 0
+        with closing(self.source.read()) as arrays:
+            for rows in arrays:
+                block = Block(rows, self._weights_at(offset, len(rows)), offset)
+                offset, size = offset + len(rows), size + rows.nbytes
+                if size <= self._cache_bytes:
+                    kept.append(block := self.backend.keep(block))
+                else:
+                    kept, self._cache_bytes = [], 0
+                yield block
+        if np.ndim(self._weights):
+            check_weights_shape(self._weights, offset)
+        self._cache = kept or None
+
+    def _weights_at(self, offset: int, n_rows: int) -> Array:
+        if not np.ndim(self._weights):
+            return as_weights(self._weights, n_rows)
+        if offset + n_rows > len(self._weights):
+            raise ValueError(
+                f"sample_weight must have a weight per row; it has {len(self._weights)}, "
+                f"and the data has at least {offset + n_rows} rows."
+            )
+        return self._weights[offset : offset + n_rows]
+
+
+def backend_for(
+    params: Params,
+    shape: tuple[int, int],
+    sweeps: int,
+    uploads: int,
+    rows: Array = None,
+    device: int | None = None,
+) -> Backend:
+    """Return the backend for sweeps over (N, D) rows, which a GPU would be sent `uploads` times."""
+    n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
+    return choose_backend(params.backend, params.n_threads, (*shape, n_clusters), sweeps, rows)
+
+
+def as_weights(weights: Any, n_rows: int, rows: Array = None) -> Array:
+    """Return a weight per row as a contiguous float array. The first pass checks the values.
+
+    Weights on a GPU stay there if `rows` are on the same one.
+    """
+    if weights is None:
+        return None
+    if on_device(weights):
+        weights = adopt(weights)
+        if not (
+            weights.ndim
+            and on_device(rows)
+            and rows.__dlpack_device__() == weights.__dlpack_device__()
+        ):
+            weights = weights.get()
+    else:
+        weights = np.asarray(weights)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    check_weights_shape(weights, n_rows)
+    with device_of(weights):
+        dtype = np.float32 if weights.dtype == "=f4" else np.float64
+        return weights.astype(dtype, order="C", copy=False)
+
+
+def check_weights_shape(weights: Array, n_rows: int) -> None:
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), a weight per row; got {weights.shape}."
+        )
+
+
+def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[NDArray[Any]]:
+    first, last = np.searchsorted(indices, [block.offset, block.offset + len(block)])
+    with device_of(block.rows):
+        return [backend.to_host(block.rows[indices[first:last] - block.offset])]

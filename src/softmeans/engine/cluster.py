@@ -1,0 +1,146 @@
+"""The engine for Dask. Tasks go to the rows, and only their sums come back."""
+
+import operator
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+
+from softmeans.backends import Backend
+from softmeans.data.batch import Columns, Layout
+from softmeans.data.partitioned import DaskSource, Loaded, rows_of_partition
+from softmeans.engine.base import (
+    Engine,
+    T,
+    Task,
+    as_weights,
+    backend_for,
+    check_weights_shape,
+    take_from,
+)
+from softmeans.params import Params
+from softmeans.values import Array, Block
+
+FAN_IN = 8  # partial sums added by one task
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What a worker needs to choose its own backend for a partition."""
+
+    params: Params
+    sweeps: int
+    uploads: int
+
+    @classmethod
+    def of(cls, params: Params, sweeps: int, uploads: int) -> "Worker":
+        # One thread, because Dask already runs a task per core.
+        return cls(Params(params.n_clusters, backend=params.backend, n_threads=1), sweeps, uploads)
+
+    def backend(self, rows: Array) -> Backend:
+        return backend_for(self.params, rows.shape, self.sweeps, self.uploads, rows)
+
+    def keep(self, rows: Array) -> Array:
+        return self.backend(rows).keep(Block(rows)).rows
+
+
+class DaskEngine(Engine):
+    source: DaskSource
+
+    def __init__(
+        self, data: Any, weights: Any, params: Params, wanted: Columns, sweeps: int
+    ) -> None:
+        # On a cluster the rows stay in the workers' memory. Locally that would be ours.
+        self._client = _client_of(data)
+        keep = sweeps > 1 and self._client is not None
+        self._worker = Worker.of(params, sweeps, 1 if keep else sweeps)
+        source = DaskSource(data, wanted, self._worker.keep if keep else None)
+        super().__init__(source, None, replace(params, backend="cpu"), sweeps)
+        # The client computes on samples only, and needs no GPU even if the workers use theirs.
+        self._params = replace(params, backend="cpu" if params.backend == "cpu" else "auto")
+        self.weighted = weights is not None
+        self._weights = self._split_weights(weights, keep)
+        self._backend_names: set[str] = set()
+
+    @property
+    def backend_name(self) -> str:
+        if not self._backend_names:
+            self.total(_nothing)
+        return "+".join(sorted(self._backend_names))
+
+    def total(self, task: Task[T]) -> T:
+        sums = self._map(partial(_with_backend_name, task))
+        add = dask.delayed(_add, name="softmeans-add", pure=False)
+        while len(sums) > 1:
+            sums = [add(*sums[at : at + FAN_IN]) for at in range(0, len(sums), FAN_IN)]
+        total, self._backend_names = sums[0].compute(optimize_graph=False)
+        return total
+
+    def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
+        """Yield a result per partition, computing only as many at once as keep the cores busy."""
+        results = self._map(task)
+        step = max(1, sum(self._client.nthreads().values())) if self._client else CPU_COUNT
+        for at in range(0, len(results), step):
+            yield from dask.compute(*results[at : at + step])
+
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        holders = np.unique(np.searchsorted(self.source.starts, indices, "right") - 1)
+        tasks = self._map(partial(take_from, indices))
+        found = dask.compute(*(tasks[index] for index in holders))
+        return np.concatenate([np.empty((0, self.n_features), self.dtype), *(f[0] for f in found)])
+
+    def _map(self, task: Task[Any]) -> list[Delayed]:
+        source = self.source
+        # One node holds the task, so that a model is sent once per worker, not per partition.
+        shared = dask.delayed(partial(_run, self._worker, source.layout, task), pure=False)
+        call = dask.delayed(operator.call, name="softmeans-pass", pure=False)
+        places = source.parts, self._weights, source.starts[:-1].tolist(), source.lengths
+        return [call(shared, *place) for place in zip(*places, strict=True)]
+
+    def _split_weights(self, weights: Any, keep: bool) -> list[Any]:
+        """Return each partition's weights."""
+        n_rows, lengths = self.source.n_rows, tuple(self.source.lengths)
+        if weights is None or np.ndim(weights) == 0:
+            return [weights] * len(lengths)
+        if not dask.is_dask_collection(weights):
+            weights = da.from_array(as_weights(weights, n_rows), (lengths,))
+        elif not isinstance(weights, da.Array):
+            weights = weights.to_dask_array(lengths=True)
+        elif np.isnan(weights.size):
+            weights = weights.copy().compute_chunk_sizes()
+        check_weights_shape(weights, n_rows)
+        pieces = list(weights.rechunk((lengths,)).to_delayed())
+        return list(dask.persist(*pieces)) if keep else pieces
+
+
+def _client_of(data: Any) -> Any:
+    client = getattr(dask.base.get_scheduler(collections=[data]), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def _run(
+    worker: Worker, first: Layout, task: Task[T], loaded: Loaded, weights: Any, offset: int, n: int
+) -> T:
+    rows = rows_of_partition(loaded, first, n)
+    return task(worker.backend(rows), Block(rows, as_weights(weights, n, rows), offset))
+
+
+def _with_backend_name(task: Task[T], backend: Backend, block: Block) -> tuple[T, set[str]]:
+    return task(backend, block), {backend.name}
+
+
+def _add(*parts: tuple[Any, set[str]]) -> tuple[Any, set[str]]:
+    sums, names = zip(*parts, strict=True)
+    return reduce(operator.add, sums), set().union(*names)
+
+
+def _nothing(backend: Backend, block: Block) -> int:
+    return 0
