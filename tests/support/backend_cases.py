@@ -39,27 +39,56 @@ def make_case(shape, dtype, m, **model):
     return block, make_state(plain_frame(d, dtype), centers, m, **model)
 
 
-def assert_matches_oracle(backend, block, state):
+def oracle_pass(block, state):
     frame = state.frame
     weights = np.ones(len(block)) if block.weights is None else block.weights
-    want = oracle.one_pass(
+    return oracle.one_pass(
         frame.inward(block.rows), state.centers, state.m, weights * frame.weight_scale,
         state.metric, state.rule_name, state.noise, state.etas, state.whiteners,
     )  # fmt: skip
 
-    def close(got, expected):
-        bound = TOLERANCE[frame.dtype] * np.abs(expected).max()
-        np.testing.assert_allclose(got, expected, rtol=0, atol=bound, equal_nan=False)
 
-    stats = backend.sweep(block, state)
-    close(stats.sums, want.sums)
-    assert stats.mass.shape[1] == (block.rows.shape[1] if state.missing else 1)
-    close(np.broadcast_to(stats.mass, want.mass.shape), want.mass)
-    close(stats.objective, want.objective)
-    if state.metric == "mahalanobis":
-        close(stats.scatter, want.scatter)
+def assert_close(got, expected, size, dtype):
+    """Rounding errors are in proportion to the size of what was added up, entry by entry."""
+    assert np.shape(got) == np.shape(expected)
+    error, bound = np.abs(got - expected), TOLERANCE[dtype] * size
+    wrong = np.argwhere(~(np.atleast_1d(error) <= bound))  # NaN is wrong too
+    assert not len(wrong), f"{len(wrong)} are off, by up to {np.max(error / bound):.3g} bounds"
+
+
+def distance_sizes(block, state, squared):
+    """A distance is judged by itself, but loading a row already moves it by a rounding error."""
+    dtype, rows = state.frame.dtype, np.nan_to_num(state.frame.inward(block.rows))
+    length = 1 if state.metric == "cosine" else np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.sqrt(squared) + np.finfo(dtype).eps * length / TOLERANCE[dtype]
+
+
+def assert_stats_match(stats, want, state):
+    """Judge each cluster by its own mass, and by the size of the rows that it weighs."""
+    dtype, n_features = state.frame.dtype, state.centers.shape[1]
+    assert stats.mass.shape[1] == (n_features if state.missing else 1)
+    # Kernels round a weight to 0 well before its square would underflow.
+    floor = np.finfo(dtype).tiny ** 0.4 / TOLERANCE[dtype]
+    mass = want.mass + floor
+    assert_close(np.broadcast_to(stats.mass, mass.shape), want.mass, mass, dtype)
+    assert_close(stats.sums, want.sums, want.absolute_sums + floor, dtype)
+    assert_close(stats.objective, want.objective, want.objective, dtype)
+    if want.scatter is not None:
+        spread = np.sqrt(np.einsum("cjj->cj", want.scatter) + floor)
+        assert_close(stats.scatter, want.scatter, spread[:, :, None] * spread[:, None], dtype)
+
+
+def assert_matches_oracle(backend, block, state):
+    want, frame = oracle_pass(block, state), state.frame
+    assert_stats_match(backend.sweep(block, state), want, state)
     np.testing.assert_array_equal(backend.assign(block, state, "labels"), want.labels)
-    close(backend.assign(block, state, "nearest"), want.squared.min(axis=1))
-    close(backend.assign(block, state, "squared"), want.squared)
-    close(backend.assign(block, state, "distances"), np.sqrt(want.squared) * frame.unit)
-    close(backend.assign(block, state, "memberships"), want.memberships)
+    size = distance_sizes(block, state, want.squared)
+    for output, expected, own_size in (
+        ("nearest", want.squared.min(axis=1), size.min(axis=1) ** 2),
+        ("squared", want.squared, size**2),
+        ("distances", np.sqrt(want.squared) * frame.unit, size * frame.unit),
+    ):
+        assert_close(backend.assign(block, state, output), expected, own_size, frame.dtype)
+    largest = want.memberships.max(axis=1, keepdims=True)
+    found = backend.assign(block, state, "memberships")
+    assert_close(found, want.memberships, largest, frame.dtype)

@@ -72,6 +72,7 @@ def one_pass(
         memberships=u,
         labels=labels,
         sums=pull.T @ np.where(present, x, 0),
+        absolute_sums=pull.T @ np.where(present, np.abs(x), 0),
         mass=pull.T @ present,
         objective=weights * present.mean(axis=1) @ cost.sum(axis=1),
         scatter=scatter,

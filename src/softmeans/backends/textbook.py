@@ -24,9 +24,9 @@ class TextbookBackend(CpuBackend):
         self._recent: list[tuple[Floats, dict[str, Floats]]] = []  # by centres
 
     def sweep(self, block: Block, state: State) -> Stats:
-        pulls = np.maximum(self.assign(block, state, "memberships"), EPSILON) ** state.m
-        objective = np.einsum("ij,ij->", pulls, self.assign(block, state, "squared"))
-        return Stats(pulls.T @ block.rows, pulls.sum(axis=0)[:, None], float(objective))
+        weights = np.maximum(self.assign(block, state, "memberships"), EPSILON) ** state.m
+        objective = np.einsum("ij,ij->", weights, self.assign(block, state, "squared"))
+        return Stats(weights.T @ block.rows, weights.sum(axis=0)[:, None], float(objective))
 
     def assign(self, block: Block, state: State, output: Output, out: Array = None) -> Array:
         known = (found for centers, found in self._recent if centers is state.centers)

@@ -9,7 +9,9 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import oracle
 import pytest
@@ -18,7 +20,8 @@ from data_sets import blobs
 from states import make_state, plain_frame
 
 from softmeans import FuzzyCMeans
-from softmeans.backends.cpu import CpuBackend
+from softmeans.backends.cpu import CpuBackend, threads
+from softmeans.backends.cpu.compiler import jit
 from softmeans.values import INVALID, Block
 
 TESTS = Path(__file__).parents[2]
@@ -44,7 +47,7 @@ def test_the_same_bits_from_any_threads_and_after_a_fork():
 def test_the_length_of_a_launch_changes_no_bit(monkeypatch):
     block, state = make_case((30_000, 5, 4), np.float32, 1.3)
     want = CpuBackend(1).sweep(block, state)
-    monkeypatch.setattr("softmeans.backends.cpu.backend.WORK_PER_LAUNCH", 1)
+    monkeypatch.setattr("softmeans.backends.cpu.tuning.WORK_PER_LAUNCH", 1)
     for n_threads in 1, 3:
         assert (CpuBackend(n_threads).sweep(block, state).sums == want.sums).all()
         assert_matches_oracle(CpuBackend(n_threads), block, state)
@@ -61,13 +64,16 @@ def test_random_shapes(dtype):
 
 @pytest.mark.parametrize("m", [1, 1.05, 1.1])
 @pytest.mark.parametrize("stray", [False, True])
-def test_skipped_pulls_change_no_centre(m, stray):
+def test_skipped_weights_change_no_centre(m, stray):
     x, _, centers = blobs(3000, 96, 48, dtype="f4")
     centers = centers.astype("f4").astype(float)
     if stray and m > 1:
-        centers = np.vstack([centers, centers[0] + 1.7])  # it has only tiny pulls
-    stats = CpuBackend(1).sweep(Block(x), make_state(plain_frame(96, "f4"), centers, m))
+        centers = np.vstack([centers, centers[0] + 1.7])  # it has only tiny weights
+    backend = CpuBackend(1)
+    stats = backend.sweep(Block(x), make_state(plain_frame(96, "f4"), centers, m))
     np.testing.assert_allclose(stats.sums / stats.mass, oracle.step(x, centers, m), atol=5e-5)
+    assert (backend.counts["sparse_tiles"] > 0) == (m > 1)  # at m = 1 there is nothing to skip
+    assert backend.counts["repeated_sweeps"] == (stray and m > 1)
 
 
 @pytest.mark.parametrize("m", [1, 1.05, 1.1])
@@ -79,7 +85,13 @@ def test_pruned_distances(dtype, spread, m):
     centers[3] = centers[2]
     centers[60:] = centers[50:60] + 0.1  # a seventh of the rows are far from every centre
     state = make_state(plain_frame(115, dtype), centers.astype(dtype).astype(float), m)
-    assert_matches_oracle(CpuBackend(1), Block(x, np.linspace(0, 500, len(x))), state)
+    block = Block(x, np.linspace(0, 500, len(x)))
+    assert_matches_oracle(CpuBackend(1), block, state)
+    sweeping = CpuBackend(1)
+    sweeping.sweep(block, state)
+    # Pruning gives up where clusters overlap, and sooner if more digits of a weight count.
+    pays = (spread == 0.5 and (m, dtype) != (1.1, "f8")) or (spread, m) == (2.5, 1)
+    assert (sweeping.counts["pruned_tiles"] > 0) == pays
     x[70, -1] = np.nan
     assert CpuBackend(1).assign(Block(x), state, "labels")[70] == INVALID
 
@@ -96,6 +108,67 @@ def test_narrower_vectors(processor):
         text=True,
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("output", ["stats", "labels", "nearest"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_clusters_far_apart_are_pruned_in_every_tile(metric, output):
+    x, _, centers = blobs(640, 115, 70, 0.1, dtype="f4")
+    centers = oracle.unit_rows(centers) if metric == "cosine" else centers
+    state, backend = make_state(plain_frame(115, "f4"), centers, 1, metric), CpuBackend(1)
+    backend.sweep(Block(x), state) if output == "stats" else backend.assign(Block(x), state, output)
+    assert backend.counts["pruned_tiles"] == 10
+    assert_matches_oracle(backend, Block(x), state)
+
+
+def test_an_unknown_metric_is_refused():
+    block, state = make_case((5, 3, 2), np.float32, 2)
+    fields = ["frame", "centers", "m", "noise", "missing", "rule_name", "etas", "whiteners"]
+    unknown = SimpleNamespace(metric="taxicab", **{name: getattr(state, name) for name in fields})
+    with pytest.raises(ValueError, match="no kernel for the metric 'taxicab'"):
+        CpuBackend(1).sweep(block, unknown)
+
+
+@pytest.mark.parametrize(
+    ("asked", "cores"), [("", 6), ("2", 2), ("3,2", 3), ("64", 6), ("0", 6), ("many", 6)]
+)
+def test_omp_num_threads_limits_the_cores(monkeypatch, asked, cores):
+    monkeypatch.setattr(threads, "_allowed_cores", lambda process: 6)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert threads.available_cores() == cores
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_the_affinity_limits_the_cores():
+    script = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from softmeans.backends.cpu.threads import available_cores
+print(available_cores())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT) == b"1\n"
+
+
+def add_one(x):
+    return x + 1
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("damage", ["empty", "cut", "noise", "folder"])
+def test_a_damaged_cache_costs_one_compilation(monkeypatch, tmp_path, pattern, damage):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert jit(add_one)(1) == 2
+    (path,) = tmp_path.rglob(pattern)
+    if damage == "folder":  # can be neither read nor replaced, even by root
+        path.unlink()
+        path.mkdir()
+    else:
+        whole = path.read_bytes()
+        path.write_bytes({"empty": b"", "cut": whole[:40], "noise": whole[::-1]}[damage])
+    assert jit(add_one)(1) == 2
+    later = jit(add_one)
+    assert later(1) == 2
+    assert later.stats.cache_hits.total() == (damage != "folder")
 
 
 def test_with_nowhere_to_cache():

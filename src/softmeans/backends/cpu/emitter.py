@@ -3,6 +3,14 @@
 The kernels run once, at compile time: arithmetic on a `Value` appends an instruction, a Python
 loop unrolls, and `Emitter.loop` and `Emitter.when` become loops and branches of the compiled code.
 So a kernel says exactly which values live in registers.
+
+This stores the sum of squares of x, whose length n is a whole number of vectors:
+
+    total = Variable(e.full(0, e.lanes))        # a register of zeros
+    with e.loop(n, e.lanes) as j:               # emitted once; runs n / lanes times
+        values = x[j, e.lanes]                  # one vector load
+        total.value = e.fma(values, values, total.value)
+    out[0] = total.value.sum()                  # add up the lanes
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -178,18 +186,21 @@ class Memory:
         pointer = self.view(np.uint8).address
         self.e.call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
 
-    def take_ticket(self) -> Value:
-        """Return this counter and raise it by one, atomically."""
-        return Value(self.e, self.e.builder.atomic_rmw("add", self.address, INDEX(1), "monotonic"))
+    def fetch_add(self, amount: Operand = 1) -> Value:
+        """Return this int64 and add to it, in one step that no other thread can interrupt."""
+        amount = self.e.index(amount).ir
+        return Value(self.e, self.e.builder.atomic_rmw("add", self.address, amount, "monotonic"))
 
 
 class Emitter:
     """Appends to a function, for one float type and one processor's registers."""
 
-    def __init__(self, builder: Any, dtype: np.dtype[Any], lanes: int, registers: int) -> None:
+    def __init__(
+        self, builder: Any, dtype: np.dtype[Any], register_bytes: int, registers: int
+    ) -> None:
         self.builder, self.dtype = builder, dtype
-        self.lanes = lanes  # in one register
-        self.strip = 4 * lanes  # rows at once: four registers hide an instruction's latency
+        self.lanes = register_bytes // dtype.itemsize  # in one register
+        self.strip = 4 * self.lanes  # rows at once: four registers hide latency
         self.group = registers // 8  # strips that fit in registers beside their operands
 
     def index(self, value: Operand) -> Value:

@@ -1,21 +1,17 @@
 """Fit a pass to the processor: which kernel, and the numbers that steer it."""
 
-from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import binding
 
-from softmeans.values import Metric, Rule
-
-config: Any = numba.config
+from softmeans.backends.cpu import tuning
+from softmeans.backends.cpu.processor import registers
+from softmeans.backends.layout import Count, Layout, sums_layout
 
 TILE = 64  # rows that go through the stages together
 OUTPUTS = ("stats", "labels", "nearest", "squared", "distances", "memberships")
+COUNTERS = ("chunks", "pruned_tiles", "sparse_tiles")  # what the threads count together
 HARD, GENERAL = -1, 0  # values of Sizes.whole_exponent beside the exponents themselves
-SPARSE_BELOW_M = 1.3  # above it, too few pulls are negligible to be worth the search
-PRUNE_BELOW_M = 1.13
 
 
 class Variant(NamedTuple):
@@ -23,28 +19,61 @@ class Variant(NamedTuple):
 
     stored: str  # the rows' dtype
     dtype: str
-    metric: Metric
-    rule: Rule
+    measure: str  # a key of `kernel.MEASURES`
+    norm: int  # the distance is the square of this norm, 1 or 2
+    unit_rows: bool  # whether rows are scaled to length 1
+    rule: str
     missing: bool
 
     @property
-    def prunes(self) -> bool:
-        """Whether part of a distance's sum bounds it, and a far centre is sure not to matter."""
-        return self.metric in ("euclidean", "cosine") and self.rule == "fuzzy" and not self.missing
+    def whitened(self) -> bool:
+        return self.measure == "whitened"
+
+
+# Each metric's measure, norm and unit_rows.
+METRICS = {
+    "euclidean": ("pruned", 2, False),
+    "cosine": ("pruned", 2, True),
+    "manhattan": ("differences", 1, False),
+    "mahalanobis": ("whitened", 2, False),
+}
+
+
+def choose_variant(
+    stored: np.dtype[Any], dtype: np.dtype[Any], metric: str, rule: str, missing: bool
+) -> Variant:
+    if metric not in METRICS:
+        raise ValueError(f"The CPU has no kernel for the metric {metric!r}; it has {[*METRICS]}.")
+    measure, norm, unit_rows = METRICS[metric]
+    # Pruning needs part of a sum to bound the whole, and a far centre never to matter.
+    if measure == "pruned" and (missing or rule != "fuzzy"):
+        measure = "differences"
+    if stored.kind == "b":
+        stored = np.dtype(np.uint8)
+    elif not stored.isnative or stored.char in "eg":  # Numba cannot read these
+        stored = dtype
+    return Variant(stored.name, dtype.name, measure, norm, unit_rows, rule, missing)
+
+
+def chunk_layout(variant: Variant, n_clusters: Count, n_features: Count) -> Layout:
+    """A chunk's sums. `skipped` is the mass that sparse sums left out of each centre's."""
+    table_width = n_features * (2 if variant.missing else 1) + 1
+    scatter_width = n_features if variant.whitened else 0
+    return sums_layout(n_clusters, table_width, scatter_width, skipped=(n_clusters,))
 
 
 class Sizes(NamedTuple):
     """A kernel's integer settings."""
 
+    n_clusters: int
     output: int  # index into OUTPUTS
     whole_exponent: int  # 1 / (m − 1) if that is a small integer, HARD or GENERAL
     chunk_rows: int  # summed in the working precision by one thread, then moved to float64
     features_across: int  # whether features lie along the vectors in the sums, or centres do
     across_whole: int  # how many of those are transposed; the rest are summed by lane
     scatter_whole: int
-    sparse: int  # whether to look for pulls too small to add
+    sparse: int  # whether to look for weights too small to add
     first_depth: int  # features summed before looking for distances to skip; 0 for never
-    stats_size: int
 
 
 class Reals(NamedTuple):
@@ -61,58 +90,53 @@ class Reals(NamedTuple):
     one: float = 1.0  # unknown to the optimiser
 
 
-def processor() -> str:
-    return str(config.CPU_NAME or binding.get_host_cpu_name())
-
-
-@cache
-def registers() -> tuple[int, int]:
-    """Return the bytes in a vector register and their number, on the processor Numba targets."""
-    if binding.get_process_triple().startswith(("aarch64", "arm64")):
-        return 16, 32
-    if config.CPU_NAME and not config.CPU_FEATURES:
-        named = {"haswell": (32, 16), "skylake-avx512": (64, 32)}
-        return named.get(config.CPU_NAME, (16, 16))
-    features = (config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
-    return (64, 32) if "+avx512f" in features else (32, 16) if "+avx" in features else (16, 16)
-
-
 def plan_sizes(
     variant: Variant, output: str, n_features: int, n_clusters: int, m: float, skip: bool
 ) -> Sizes:
-    """Without `skip`, a sweep leaves out no pull, however small."""
+    """Without `skip`, a sweep leaves out no weight, however small."""
     lanes = registers()[0] // np.dtype(variant.dtype).itemsize
     n_columns = n_features * (2 if variant.missing else 1)
-    sparse = m < SPARSE_BELOW_M and n_columns >= lanes and n_clusters * n_columns >= 1024
+    n_sums = n_clusters * n_columns
+    sparse = m < tuning.SPARSE_BELOW_M and n_columns >= lanes and n_sums >= tuning.SPARSE_LEAST_SUMS
     by_features, features_whole = _cheapest_product(n_columns, n_clusters, lanes)
     by_centers, centers_whole = _cheapest_product(n_clusters, n_columns, lanes)
     features_across = sparse or by_features <= by_centers
     if sparse:
         features_whole = -(-n_columns // lanes) * lanes
-    scatter = n_clusters * n_features**2 if variant.metric == "mahalanobis" else 0
-    few_matter = output in ("labels", "nearest") or (skip and sparse and m < PRUNE_BELOW_M)
+    scatter = n_clusters * n_features**2 if variant.whitened else 0
+    few_matter = output in ("labels", "nearest") or (skip and sparse and m < tuning.PRUNE_BELOW_M)
     depth = max(n_features // 8, 8)
-    prune = variant.prunes and few_matter and pruned_cost(depth, n_features, n_clusters) < 0.8
+    pays = tuning.pruned_cost(depth, n_features, n_clusters) < tuning.PRUNE_BELOW_COST
     return Sizes(
+        n_clusters=n_clusters,
         output=OUTPUTS.index(output),
         whole_exponent=_whole_exponent(m),
-        chunk_rows=4096 if n_clusters * n_columns + scatter < 1024 else 2048,
+        chunk_rows=4096 if n_sums + scatter < 1024 else 2048,
         features_across=int(features_across),
         across_whole=features_whole if features_across else centers_whole,
         scatter_whole=_cheapest_product(n_features, n_features, lanes)[1],
         sparse=int(sparse),
-        first_depth=depth if prune else 0,
-        stats_size=n_clusters * (n_columns + 2) + 1 + scatter,
+        first_depth=depth if variant.measure == "pruned" and few_matter and pays else 0,
     )
 
 
-def pruned_cost(depth: Any, d: Any, c: Any, rows_waiting: Any = 0, pairs_left: Any = 0) -> Any:
-    """Estimate a pruned tile's time over a full one's, from the shares of rows and pairs left.
-
-    The constants are fitted to timings: the search through the pairs, the transposed copy of the
-    rows, and a pair measured by itself.
-    """
-    return (depth + 24) / d + 16 / c + rows_waiting + pairs_left * (2 + 640 / d)
+def plan_reals(
+    dtype: np.dtype[Any], n_clusters: int, m: float, noise: float, unit: float,
+    weight_scale: float, skip: bool,
+) -> Reals:  # fmt: skip
+    info = np.finfo(dtype)
+    skip = skip and 1 < m < tuning.SPARSE_BELOW_M
+    negligible = float(info.eps) / (2 * n_clusters) if skip else 0
+    return Reals(
+        m=m,
+        exponent=1 / (m - 1) if m > 1 else 0,
+        least_ratio=2.0 ** (info.minexp * min(0.47 * (m - 1), 0.94)),
+        noise=noise,
+        unit=unit,
+        weight_scale=weight_scale,
+        negligible=negligible,
+        reach=negligible ** (1 - m) if negligible else 1,
+    )
 
 
 def _whole_exponent(m: float) -> int:
@@ -125,12 +149,8 @@ def _whole_exponent(m: float) -> int:
 
 def _cheapest_product(across: int, other: int, lanes: int) -> tuple[float, int]:
     """Return the multiply-adds per vector of rows, and how many of `across` to transpose."""
-
-    def cost(whole: int) -> float:
-        step = 8 if whole == lanes else 4
-        by_lane = max(across - whole, 0) * other
-        in_cache = by_lane * lanes <= 6000
-        return whole * (-(-other // step) * step + 5) + by_lane * (1.2 if in_cache else 2)
-
     down = across // lanes * lanes
-    return min((cost(whole), whole) for whole in (0, down, down + lanes))
+    return min(
+        (tuning.product_cost(whole, max(across - whole, 0), other, lanes), whole)
+        for whole in (0, down, down + lanes)
+    )

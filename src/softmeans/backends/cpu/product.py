@@ -68,19 +68,19 @@ class Product:
                 at = offset // TILE * self.whole + first
                 self.sums[at] = e.fma(row, b[offset], self.sums[at, lanes])
 
-    def flush(self, out: Memory, slot: Operand = 0) -> None:
-        """Write the sums to float64 out[q, p]."""
+    def flush(self, out: Memory, p_step: Operand, q_step: Operand, slot: Operand = 0) -> None:
+        """Write the sums to float64 out[p * p_step + q * q_step]."""
         e, sums = self.e, self.sums + self.slot_size * slot
         by_lane = sums + self.lane_start
         with e.loop(self.n_other) as q:
-            line = out + q * self.n_across
+            line = out + q * q_step
             with e.loop(e.minimum(self.whole, self.n_across)) as p:
                 at = q * self.whole + p
                 at = e.where(q < p, p * self.whole + q, at) if self.symmetric else at
-                line[p] = sums[at].to(np.float64)
+                line[p * p_step] = sums[at].to(np.float64)
             with e.loop(self.n_by_lane) as p:
                 lanes = by_lane[(p * self.n_other + q) * e.lanes, e.lanes]
-                line[self.whole + p] = lanes.sum().to(np.float64)
+                line[(self.whole + p) * p_step] = lanes.sum().to(np.float64)
 
     def _panels(self, a: Memory) -> Iterator[tuple[Value, int]]:
         """Emit loops that fill `panel` with four, two or one vectors per row, from a first line."""

@@ -2,8 +2,8 @@
 
 A sum of squares over the first few features is a lower bound. The centre with the least such sum
 is measured in full, which bounds the row's nearest distance from above. A pair whose lower bound
-is far enough beyond that keeps it in place of its distance: it cannot be the nearest, and its pull
-is negligible either way. Nothing is remembered from pass to pass, so there is no memory per row.
+is far enough beyond that keeps it in place of its distance: it cannot be the nearest, and its
+weight is negligible either way. Nothing is remembered between passes, so rows cost no memory.
 
 A row for which many pairs are left would spoil its tile. In a sweep it waits with others like it,
 until they make a tile to measure in full.
@@ -11,19 +11,20 @@ until they make a tile to measure in full.
 
 import numpy as np
 
+from softmeans.backends.cpu import tiles
 from softmeans.backends.cpu.emitter import Value, Variable
 from softmeans.backends.cpu.listing import Listing, set_bits
-from softmeans.backends.cpu.metrics import add_terms
-from softmeans.backends.cpu.plan import TILE, pruned_cost
+from softmeans.backends.cpu.measures import Differences
+from softmeans.backends.cpu.plan import OUTPUTS, TILE
 from softmeans.backends.cpu.tiles import panel_width, transposed, untile
+from softmeans.backends.cpu.tuning import SURVIVING_SHARE, pruned_cost
 from softmeans.backends.cpu.workspace import Workspace
 
-SURVIVING_SHARE = 16  # with more pairs than one in this many left, whole tiles are cheaper
 
-
-class Pruning:
+class Pruned(Differences):
     def __init__(self, w: Workspace) -> None:
-        self.w, e = w, w.e
+        super().__init__(w)
+        e = w.e
         self.stride = e.where(w.sizes.first_depth > 0, (w.n_features + (e.lanes - 1)) & -e.lanes, 0)
         self.rows = w.allocate(TILE * self.stride)
         self.centers = w.allocate(w.n_clusters * self.stride)
@@ -34,7 +35,7 @@ class Pruning:
         self.depth = Variable(w.n_features)  # features summed before looking for pairs to skip
 
     def start_chunk(self) -> None:
-        """Try the shallowest depth again; per chunk, so that threads change no bit."""
+        """Try the shallowest depth again."""
         w, e = self.w, self.w.e
         with e.when(w.sizes.first_depth > 0):
             self.depth.value = w.sizes.first_depth
@@ -43,7 +44,22 @@ class Pruning:
                 center = w.centers + c * w.n_features
                 (self.centers + c * self.stride).copy_from(center, w.n_features)
 
-    def load_waiting(self) -> None:
+    def has_waiting_rows(self) -> Value:
+        return self.n_waiting.value > 0
+
+    def next_tile(self, start: Value, count: Value) -> Value:
+        """Waiting rows go first once they fill a tile, and at the end of the chunk."""
+        e = self.w.e
+        waiting = (self.n_waiting.value >= TILE) | (count <= 0)
+        with e.either(waiting) as (old_rows, new_rows):
+            with old_rows:
+                self._load_waiting()
+            with new_rows:
+                tiles.load(self.w, start, count)
+        self._measure_in_steps(in_full=waiting)
+        return e.where(waiting, e.index(0), TILE)
+
+    def _load_waiting(self) -> None:
         """Fill the tile with waiting rows. Past the last are zeros or older ones, at weight 0."""
         w, e = self.w, self.w.e
         count = e.minimum(self.n_waiting.value, TILE)
@@ -53,16 +69,17 @@ class Pruning:
             panel = transposed(e, lambda k: rows[(i + k) * self.stride + j, width])
             for k, column in enumerate(panel):
                 w.columns[(j + k) * TILE + i] = column
-        w.weights.clear(TILE)
-        w.weights.copy_from(self.waiting_weights + self.n_waiting.value, count)
+        w.row_weights.clear(TILE)
+        w.row_weights.copy_from(self.waiting_weights + self.n_waiting.value, count)
 
-    def measure(self, sweeping: Value, in_full: Value) -> None:
-        """As `metrics.measure`. Each time too many pairs are left, the depth doubles."""
+    def _measure_in_steps(self, in_full: Value) -> None:
+        """Each time too many pairs are left, the depth doubles."""
         w, e = self.w, self.w.e
+        sweeping = w.sizes.output.equals(OUTPUTS.index("stats"))
         done = Variable(e.index(0))
         with e.repeat(lambda: done.value < w.n_features):
             depth = e.where(in_full, w.n_features, self.depth.value)
-            add_terms(w, done.value, depth)
+            self.add_features(done.value, depth)
             first_look = done.value.equals(0) & (depth < w.n_features)
             with e.when(first_look), e.loop(self.stride, e.lanes) as j:
                 untile(e, w.columns + j * TILE, self.rows + j, self.stride)
@@ -74,6 +91,7 @@ class Pruning:
                     with few:
                         self._measure_survivors(~leaving)
                         self._set_aside(leaving)
+                        w.count("pruned_tiles")
                         done.value = w.n_features
                     with many:
                         self.depth.value = e.where(
@@ -103,8 +121,8 @@ class Pruning:
         for i in set_bits(w.e, rows):
             place = self.waiting_rows + self.n_waiting.value * self.stride
             place.copy_from(self.rows + i * self.stride, self.stride)
-            self.waiting_weights[self.n_waiting.value] = w.weights[i]
-            w.weights[i] = w.e.full(0, None)
+            self.waiting_weights[self.n_waiting.value] = w.row_weights[i]
+            w.row_weights[i] = w.e.full(0, None)
             self.n_waiting.value += 1
 
     def _measure_guesses(self) -> None:

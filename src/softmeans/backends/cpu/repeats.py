@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends.cpu.kernel import jit
+from softmeans.backends.cpu.compiler import jit
 
 
 def merge_repeats(

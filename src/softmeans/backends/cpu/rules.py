@@ -1,4 +1,4 @@
-"""Turn a strip's distances, in place, into memberships or into pulls on the centres.
+"""Turn a strip's distances, in place, into memberships or into the weights of the sums.
 
 The formulas are in `State`. With r = d_min / d and p = r^(1/(m−1)), both at most 1, and s = Σp:
 u = p / s, u^m = p r s^−m and the cost is d_min s^(1−m). So nothing overflows, and there is one
@@ -40,6 +40,7 @@ class Strip:
 
 
 Keep = Callable[[Value, Value], None]  # takes a centre's index and its finished line
+AddCost = Callable[[Value], None]
 
 
 @dataclass
@@ -109,7 +110,7 @@ def _damping(s: Strip, c: Value, distance: Value) -> Value:
     return s.w.etas[c] / (distance + s.w.etas[c])
 
 
-def _fuzzy_pulls(s: Strip, weight: Value, keep: Keep, add_cost: Callable[[Value], None]) -> None:
+def _fuzzy_weights(s: Strip, weight: Value, keep: Keep, add_cost: AddCost) -> None:
     w, nearest = s.w, s.nearest_or_noise()
     damped = w.variant.rule == "damped"
     with w.e.when(w.sizes.whole_exponent.equals(HARD)):
@@ -154,7 +155,7 @@ def _typicalities(s: Strip) -> Iterator[tuple[Exponent, Value, Value, Value]]:
             yield exponent, c, ratio, 1 / (1 + exponent.share(ratio))
 
 
-def _classic_pulls(s: Strip, weight: Value, keep: Keep, add_cost: Callable[[Value], None]) -> None:
+def _classic_weights(s: Strip, weight: Value, keep: Keep, add_cost: AddCost) -> None:
     for exponent, c, ratio, typicality in _typicalities(s):
         partial = exponent.less_one(typicality) * weight
         keep(c, partial * typicality)
@@ -171,7 +172,7 @@ def _damped_memberships(s: Strip) -> None:
         s.write(c, _damping(s, c, distance))
 
 
-PULLS = {"fuzzy": _fuzzy_pulls, "damped": _fuzzy_pulls, "possibilistic": _classic_pulls}
+WEIGHTS = {"fuzzy": _fuzzy_weights, "damped": _fuzzy_weights, "possibilistic": _classic_weights}
 MEMBERSHIPS = {
     "fuzzy": _fuzzy_memberships,
     "damped": _damped_memberships,

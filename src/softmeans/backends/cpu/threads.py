@@ -5,25 +5,49 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
+
+from softmeans.backends.cpu import tuning
 
 MOST_THREADS = 1024
 _local = threading.local()
 
 
-@cache
 def available_cores() -> int:
+    """Return the least that the container's quota, the affinity and OMP_NUM_THREADS allow."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    asked = int(outermost) if outermost.isdecimal() else 0
+    allowed = _allowed_cores(os.getpid())
+    return min(asked, allowed) if asked else allowed
+
+
+# Both are kept per process: a forked child inherits no threads, and may be given other cores.
+@cache
+def _allowed_cores(_process: int) -> int:
     import joblib  # slow to import, and small jobs never ask
 
     return int(joblib.cpu_count())
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_THREADS, "softmeans")  # threads start only when needed
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+def worth_waking(work: float, n_jobs: int, n_threads: int | None) -> int:
+    """Return how many threads should share this much work, of at most `n_threads` if given."""
+    useful = min(n_jobs, int(work / tuning.WORK_PER_THREAD))
+    return min(useful, n_threads or available_cores()) if useful > 1 else 1
+
+
+def launch(kernel: Callable[..., bool], arguments: tuple[Any, ...], n_threads: int) -> None:
+    """Run a kernel that takes its jobs from a counter among its arguments."""
+
+    def work() -> None:
+        if kernel(*arguments):
+            raise MemoryError("There is no memory left for a tile of rows and the centres.")
+
+    share(work, n_threads)
 
 
 def share(work: Callable[[], None], n_threads: int) -> None:
@@ -41,7 +65,7 @@ def share(work: Callable[[], None], n_threads: int) -> None:
         finally:
             _local.sharing = False
 
-    helpers = [_pool().submit(marked) for _ in range(n_threads - 1)]
+    helpers = [_pool(os.getpid()).submit(marked) for _ in range(n_threads - 1)]
     try:
         marked()
     finally:

@@ -6,9 +6,8 @@ import numpy as np
 
 from softmeans.backends.cpu.emitter import Emitter, Memory, Value, Variable
 from softmeans.backends.cpu.plan import TILE
+from softmeans.backends.cpu.tuning import LEAST_AHEAD
 from softmeans.backends.cpu.workspace import CACHE_LINE, Workspace
-
-LEAST_AHEAD = 2048  # bytes; a tile of narrow rows is over before memory answers
 
 
 def panel_width(e: Emitter) -> int:
@@ -52,7 +51,7 @@ def load(w: Workspace, start: Value, count: Value) -> None:
     _load_weights(w, start, count)
     if w.variant.missing:
         _mark_missing(w)
-    if w.variant.metric == "cosine":
+    if w.variant.unit_rows:
         _normalise_rows(w)
 
 
@@ -112,15 +111,15 @@ def _load_rows(w: Workspace, start: Value, count: Value) -> None:
 
 
 def _load_weights(w: Workspace, start: Value, count: Value) -> None:
-    """Fill `weights`, with zeros past the end of a short tile."""
+    """Fill `row_weights`, with zeros past the end of a short tile."""
     e = w.e
-    w.weights[0] = e.full(w.reals.weight_scale, TILE)
+    w.row_weights[0] = e.full(w.reals.weight_scale, TILE)
     for given in w.arguments.weights32, w.arguments.weights64:
         with e.when(given.shape[0] > 0), e.loop(count) as i:
             scale = w.arguments.reals.data[w.reals._fields.index("weight_scale")]
-            w.weights[i] = (given.data[start + i].to(np.float64) * scale).to(e.dtype)
+            w.row_weights[i] = (given.data[start + i].to(np.float64) * scale).to(e.dtype)
     with e.loop(TILE, start=count) as i:
-        w.weights[i] = e.full(0, None)
+        w.row_weights[i] = e.full(0, None)
 
 
 def _mark_missing(w: Workspace) -> None:
@@ -149,7 +148,7 @@ def _normalise_rows(w: Workspace) -> None:
             values = w.columns[j * TILE + i, e.strip] * shrink
             squares.value = e.fma(values, values, squares.value)
         # A zero row of weight 0 is as if absent, so it must not spread NaN through the sums.
-        ignored = w.weights[i, e.strip].equals(0)
+        ignored = w.row_weights[i, e.strip].equals(0)
         factor = e.where(ignored, 0, shrink / e.intrinsic("sqrt", squares.value))
         with e.loop(w.n_features) as j:
             w.columns[j * TILE + i, e.strip] *= factor

@@ -1,0 +1,135 @@
+"""One pass of the tile kernel over a block, cut into launches of whole chunks."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.backends.cpu import threads, tuning
+from softmeans.backends.cpu.compiler import Kernel
+from softmeans.backends.cpu.kernel import kernel_for
+from softmeans.backends.cpu.plan import (
+    COUNTERS,
+    Sizes,
+    choose_variant,
+    chunk_layout,
+    plan_reals,
+    plan_sizes,
+)
+from softmeans.backends.layout import Layout, Model
+from softmeans.values import Block, Floats, State
+
+_NONE32, _NONE64 = np.empty(0, np.float32), np.empty(0, np.float64)
+
+
+class Job:
+    """With `skip`, a sweep may leave out weights that are too small to count."""
+
+    def __init__(
+        self, block: Block, state: State, output: str, n_threads: int | None,
+        counts: Counter[str], skip: bool = False,
+    ) -> None:  # fmt: skip
+        frame, (c, d) = state.frame, check_shape(block, state)
+        self.block, self.counts = block, counts
+        self.settings = settings = _settings(
+            block.rows.dtype, frame.dtype, state.metric, state.rule_name, state.missing, output,
+            c, d, state.m, state.noise, frame.unit, frame.weight_scale, skip,
+        )  # fmt: skip
+        self.model = Model.of(state).packed(frame.dtype)
+
+        chunk_rows, stored = settings.sizes.chunk_rows, settings.stored
+        n_chunks = -(-len(block) // chunk_rows)
+        self.n_threads = threads.worth_waking(len(block) * settings.row_work, n_chunks, n_threads)
+        chunk_bytes = 8 * settings.layout.size if output == "stats" else 1
+        if stored.itemsize != block.rows.itemsize or not block.rows.dtype.isnative:
+            chunk_bytes += chunk_rows * d * stored.itemsize
+        per_thread = min(
+            tuning.WORK_PER_LAUNCH // (chunk_rows * settings.row_work),
+            tuning.LAUNCH_BYTES // chunk_bytes // self.n_threads,
+        )
+        self.launch_rows = max(int(per_thread), 1) * self.n_threads * chunk_rows
+
+    def fill(self, out: NDArray[Any]) -> None:
+        """Write a result per row."""
+        for start in range(0, len(self.block), self.launch_rows):
+            self._launch(start, out[start : start + self.launch_rows])
+
+    def add_up(self) -> Floats:
+        """Return the sum of the chunks' sums."""
+        size, chunk_rows = self.settings.layout.size, self.settings.sizes.chunk_rows
+        total = None
+        for start in range(0, len(self.block), self.launch_rows):
+            n_chunks = -(-min(self.launch_rows, len(self.block) - start) // chunk_rows)
+            chunks = np.empty((n_chunks, size))
+            self._launch(start, chunks)
+            # Strictly in order, so that the launches' lengths change no bit.
+            if total is not None:
+                chunks[0] += total
+            total = chunks[0] if n_chunks == 1 else np.add.reduce(chunks, axis=0)
+        return np.zeros(size) if total is None else total
+
+    def _launch(self, start: int, out: NDArray[Any]) -> None:
+        block, settings = self.block, self.settings
+        if len(block) > self.launch_rows:
+            block = block.part(start, start + self.launch_rows)
+        counters = np.zeros(len(COUNTERS), np.int64)
+        arguments = (
+            *(as_stored(block.rows, settings.stored), *weights_by_dtype(block), self.model),
+            *(settings.packed_sizes, settings.packed_reals, counters, out.ravel().view(np.uint8)),
+        )
+        threads.launch(settings.kernel, arguments, self.n_threads)
+        if settings.sizes.sparse or settings.sizes.first_depth:
+            self.counts.update(dict(zip(COUNTERS[1:], counters[1:].tolist(), strict=True)))
+
+
+def check_shape(block: Block, state: State) -> tuple[int, int]:
+    """Return C and D. Kernels check no bounds."""
+    c, d = state.centers.shape
+    if block.rows.shape[1] != d:
+        raise ValueError(f"The rows have {block.rows.shape[1]} features, the centres {d}.")
+    return c, d
+
+
+def as_stored(rows: NDArray[Any], stored: np.dtype[Any]) -> NDArray[Any]:
+    if rows.dtype == stored:
+        return rows
+    return rows.view(np.uint8) if rows.dtype.kind == "b" else rows.astype(stored)
+
+
+def weights_by_dtype(block: Block) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the rows' float32 and float64 weights, so that one kernel serves both, or neither."""
+    weights = block.weights
+    if weights is None:
+        return _NONE32, _NONE64
+    return (weights, _NONE64) if weights.itemsize == 4 else (_NONE32, weights)
+
+
+class _Settings(NamedTuple):
+    kernel: Kernel
+    stored: np.dtype[Any]  # what the kernel reads
+    sizes: Sizes
+    layout: Layout  # of a chunk's sums
+    packed_sizes: NDArray[np.int64]
+    packed_reals: NDArray[np.float64]
+    row_work: int
+
+
+@lru_cache(maxsize=256)
+def _settings(
+    stored: np.dtype[Any], dtype: np.dtype[Any], metric: str, rule: str, missing: bool, output: str,
+    c: int, d: int, m: float, noise: float, unit: float, weight_scale: float, skip: bool,
+) -> _Settings:  # fmt: skip
+    variant = choose_variant(stored, dtype, metric, rule, missing)
+    sizes = plan_sizes(variant, output, d, c, m, skip)
+    reals = plan_reals(dtype, c, m, noise, unit, weight_scale, skip)
+    return _Settings(
+        kernel_for(variant),
+        np.dtype(variant.stored),
+        sizes,
+        chunk_layout(variant, c, d),
+        np.array(sizes, np.int64),
+        np.array(reals, np.float64),
+        row_work=(c + 4) * (d + 4) * (d if variant.whitened else 1),
+    )
