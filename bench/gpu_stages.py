@@ -27,6 +27,7 @@ from softmeans.backends.cpu.threads import available_cores
 from softmeans.benchmark import ceilings, grid
 from softmeans.benchmark.timing import best_seconds, seconds_per_iteration
 from softmeans.benchmark.workloads import blobs, noise, textbook_run
+from softmeans.params import Params
 from softmeans.values import Block, Frame, State
 
 # N, D, C and the target on an H100, in ms per iteration
@@ -145,7 +146,8 @@ class Stages:
     def _time_ours(self, device, m, suffix, n, d, c):
         library, backend = self._cupy(), cuda.CudaBackend(device)
         rows, start = on_device(library, n, d), start_for(d, c)
-        state = State(Frame(np.zeros(d), np.ones(d), np.dtype("f4")), start.astype(float), m)
+        frame = Frame(np.zeros(d), np.ones(d), np.dtype("f4"))
+        state = State(frame, start.astype(float), Params().geometry, Params().rule, m)
         if m == 2:
             stats = backend.sweep(Block(library.upload(noise(CHECKED_ROWS, d))), state)
             require_close(stats.sums / stats.mass, oracle.step(noise(CHECKED_ROWS, d), start, 2))

@@ -25,7 +25,7 @@ class Selection:
 def validity(model: Clusterer, X: Any, sample_weight: Any = None) -> dict[str, float]:
     """Return six indices of how well the model's clusters fit the rows of X."""
     return solver.validity(
-        model._fitted(), model._source(X, sample_weight, model._params(), passes=5)
+        model._fitted(), model._engine(X, sample_weight, model._params(), sweeps=5)
     )
 
 
@@ -37,11 +37,11 @@ def select(
     By default c runs from 2 to 20, or to √N if that is less.
     """
     template = FuzzyCMeans("auto", **params)
-    source = template._source(X, sample_weight, template._params(), reset=True)
-    result, table = solver.select(source, template._params(), n_clusters)
+    engine = template._engine(X, sample_weight, template._params(), reset=True)
+    result, table = solver.select(engine, template._params(), n_clusters)
     chosen = replace(result.params, n_clusters=len(result.state.centers))
     best = estimator_for(replace(result, params=chosen))
-    best._label(X, source)
+    best._label(X, engine)
     return Selection(best.n_clusters_, best, table)
 
 

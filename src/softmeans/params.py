@@ -9,11 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-Algorithm = Literal["fcm", "kmeans", "pcm", "gk"]
+from softmeans import models
+from softmeans.models.base import Geometry, Rule
 
 CHOICES = {
-    "algorithm": ("fcm", "kmeans", "pcm", "gk"),
-    "metric": ("euclidean", "cosine", "manhattan"),
     "stop": ("centers", "memberships"),
     "solver": ("auto", "bezdek"),
     "backend": ("auto", "cpu", "cuda"),
@@ -30,7 +29,7 @@ class Params:
     """
 
     n_clusters: int | Literal["auto"] = 8
-    algorithm: Algorithm = "fcm"
+    algorithm: str = "fcm"
     m: float | Literal["auto"] = "auto"
     metric: str = "euclidean"
     noise_distance: float | Literal["auto"] | None = None
@@ -50,7 +49,8 @@ class Params:
     column_scales: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
+        of_models = {"algorithm": tuple(models.ALGORITHMS), "metric": models.metrics()}
+        for name, choices in (of_models | CHOICES).items():
             value = getattr(self, name)
             if not (isinstance(value, str) and value in choices):
                 raise _refusal(name, f"one of {choices}", value)
@@ -59,6 +59,20 @@ class Params:
                 raise _refusal(name, rule, getattr(self, name))
         self._check_init()
         self._check_combinations()
+
+    @property
+    def geometry(self) -> Geometry:
+        return models.geometry_named(models.ALGORITHMS[self.algorithm].geometry or self.metric)
+
+    @property
+    def rule(self) -> Rule:
+        algorithm = models.ALGORITHMS[self.algorithm]
+        return models.rule_named((self.classic and algorithm.classic_rule) or algorithm.rule)
+
+    @property
+    def given_m(self) -> float | None:
+        """The m that the user or the algorithm has fixed, or None if the fit is to choose it."""
+        return models.ALGORITHMS[self.algorithm].m if self.m == "auto" else float(self.m)
 
     @property
     def memory_bytes(self) -> int:
@@ -86,23 +100,26 @@ class Params:
             raise ValueError(f"init must be {rule}; it holds NaN or infinity.")
 
     def _check_combinations(self) -> None:
-        if self.algorithm == "kmeans" and self.m not in (1, "auto"):
-            raise ValueError(f"k-means is m = 1; got m={self.m!r}. Use fuzzy c-means for m > 1.")
-        if self.algorithm == "pcm" and self.m == 1:
-            raise ValueError("Possibilistic c-means needs m > 1; got m=1.")
-        if self.algorithm == "pcm" and self.noise_distance is not None:
+        algorithm = models.ALGORITHMS[self.algorithm]
+        title = algorithm.title
+        if algorithm.m is not None and self.m not in (algorithm.m, "auto"):
             raise ValueError(
-                "Possibilistic c-means takes no noise_distance: outliers already get low "
-                "typicalities. Leave it out, or use fuzzy c-means."
+                f"{title} is m = {algorithm.m:g}; got m={self.m!r}. "
+                "Use fuzzy c-means for another m."
             )
-        if self.algorithm == "gk" and self.metric != "euclidean":
+        if self.m == 1 and not self.rule.takes_m_of_1:
+            raise ValueError(f"{title} needs m > 1; got m=1.")
+        if self.noise_distance is not None and not self.rule.takes_noise:
             raise ValueError(
-                f"Gustafson-Kessel learns its own metric; leave out metric={self.metric!r}."
+                f"{title} takes no noise_distance: its memberships leave no share to a noise "
+                "cluster. Leave it out, or use fuzzy c-means."
             )
-        if self.metric == "cosine" and self.column_scales is not None:
+        if algorithm.geometry is not None and self.metric != Params.metric:
+            raise ValueError(f"{title} learns its own metric; leave out metric={self.metric!r}.")
+        if self.column_scales is not None and not self.geometry.shift_invariant:
             raise ValueError(
-                "The cosine metric compares directions, which scaling the columns would change. "
-                "Leave out the scaling, or use the Euclidean metric."
+                f"{self.geometry.title} compares {self.geometry.compares}, which scaling the "
+                "columns would change. Leave out the scaling, or use the Euclidean metric."
             )
 
 

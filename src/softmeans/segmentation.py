@@ -15,7 +15,7 @@ from softmeans.data import is_path
 from softmeans.engine import open_engine
 from softmeans.io.images import Image, nonzero, read_image, read_mask
 from softmeans.params import Params
-from softmeans.solver.distinct import TooFewRows
+from softmeans.solver.survey import TooFewRows
 from softmeans.values import NOISE, Floats, Output, Progress, Result, working_dtype
 
 Mask = NDArray[np.bool_]
@@ -89,14 +89,14 @@ def segment_image(
     inside = _inside(image, mask)
     # Either way a copy, since the memberships are computed later.
     values = _smoothed(image.values, inside, spatial) if spatial else image.values.copy("K")
-    source = open_engine(_rows(*_in_memory_order(values, inside)), None, params)
-    if params.n_clusters != "auto" and len(source.block) < params.n_clusters:
-        raise _too_few(len(source.block), params)
+    engine = open_engine(_rows(*_in_memory_order(values, inside)), None, params)
+    if params.n_clusters != "auto" and len(engine.block) < params.n_clusters:
+        raise _too_few(len(engine.block), params)
     try:
-        result = solver.fit(source, params, progress)
+        result = solver.fit(engine, params, progress)
     except TooFewRows as error:
         raise _too_few(error.n_rows, params) from None
-    del source
+    del engine
     centers = result.centers[_dark_to_bright(result)]
     centers = centers[:, 0] if centers.shape[1] == 1 else centers
     return Segmentation(result, values, inside, _assign(result, values, inside, "labels"), centers)
@@ -233,7 +233,7 @@ def _assign(result: Result, values: NDArray[Any], mask: Mask, output: Output) ->
         if not mask[slab].any():
             continue
         engine = open_engine(_rows(values[slab], mask[slab]), None, result.params, sweeps=1)
-        found = solver.predict(result, engine.block, output, engine.backend)
+        found = solver.predict_all(result, engine, output)
         if reordered and output == "labels":
             found = np.append(np.argsort(order), NOISE).astype(np.int32)[found]
         elif reordered:

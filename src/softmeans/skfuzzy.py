@@ -11,9 +11,10 @@ import numpy as np
 
 from softmeans.backends.textbook import EPSILON, TextbookBackend
 from softmeans.engine import Engine, open_engine
+from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
 from softmeans.solver import loop, passes
-from softmeans.solver.survey import survey_source
+from softmeans.solver.survey import survey_all
 from softmeans.values import Floats, Frame, State
 
 Metric = str | Callable[..., float]
@@ -28,12 +29,12 @@ def cmeans(
     """Return the centres, final and first memberships, distances, objectives, iterations and
     partition coefficient. It stops when the memberships change by less than `error`."""
     call = _Call(data, c, m, maxiter, metric, init, seed)
-    pulls = call.start**m
-    sums = pulls @ call.source.block.rows
-    state = call.state(sums / pulls.sum(axis=1, keepdims=True))
+    weights = call.start**m
+    sums = weights @ call.engine.block.rows
+    state = call.state(sums / weights.sum(axis=1, keepdims=True))
     u, d = call.memberships_and_distances(state)
-    objectives = [_cost(pulls, d)]
-    del pulls
+    objectives = [_cost(weights, d)]
+    del weights
     if maxiter > 1 and not _change(u, call.given) < error:
         del u, d
         state, later = call.iterate(state, error, maxiter - 1)
@@ -49,17 +50,17 @@ def cmeans_predict(
     """As `cmeans`, with the centres fixed and not returned."""
     centers = np.asarray(cntr_trained, np.float64)
     call = _Call(test_data, len(centers), m, maxiter, metric, init, seed)
-    if centers.shape != (len(call.start), call.source.n_features) or not np.isfinite(centers).all():
+    if centers.shape != (len(call.start), call.engine.n_features) or not np.isfinite(centers).all():
         raise ValueError(
             f"cntr_trained must be finite, of shape (c, features) = "
-            f"({len(call.start)}, {call.source.n_features}); got {centers.shape}."
+            f"({len(call.start)}, {call.engine.n_features}); got {centers.shape}."
         )
     state = call.state(centers)
     u, d = call.memberships_and_distances(state)
     objectives = [_cost(call.start**m, d)]
     if maxiter > 1 and not _change(u, call.given) < error:
         # The memberships are final after one step, so only error ≤ 0 goes past the second.
-        objectives += [passes.sweep(call.source, state).objective] * (
+        objectives += [passes.sweep(call.engine, state).objective] * (
             1 if error > 0 else maxiter - 1
         )
     return u, call.u0, d, np.array(objectives), len(objectives), _coefficient(u)
@@ -68,7 +69,7 @@ def cmeans_predict(
 class _Call:
     """The checked arguments that both functions share."""
 
-    source: Engine
+    engine: Engine
     m: float
     metric: Metric
     u0: Any  # as the caller gets it back
@@ -86,8 +87,8 @@ class _Call:
             raise ValueError(f"The data must have shape (features, n); got {np.shape(data)}.")
         self.m, self.metric = float(m), metric
         params = Params(c if init is None else len(init))
-        self.source = open_engine(np.asarray(data).T, None, params)
-        if survey_source(self.source, params).missing:
+        self.engine = open_engine(np.asarray(data).T, None, params)
+        if survey_all(self.engine, params.geometry).missing:
             raise ValueError(
                 "The data holds NaN, for which scikit-fuzzy returns NaN. Remove it, or use "
                 "softmeans.FuzzyCMeans, which takes NaN as a missing value."
@@ -95,7 +96,7 @@ class _Call:
         if not (isinstance(metric, str) and metric in FUSED and m <= MOST_FUSED_M):
             self._use_textbook()
 
-        n = len(self.source.block)
+        n = len(self.engine.block)
         if init is None:
             if seed is not None:
                 np.random.seed(seed)
@@ -113,13 +114,13 @@ class _Call:
         np.maximum(self.start, EPSILON, out=self.start)
 
     def state(self, centers: Floats) -> State:
-        d = self.source.n_features
+        d = self.engine.n_features
         frame = Frame(np.zeros(d), np.ones(d), np.dtype(np.float64))
-        metric: Any = "euclidean" if self._by_textbook() else FUSED[str(self.metric)]
-        return State(frame, centers, self.m, metric)
+        metric = "euclidean" if self._by_textbook() else FUSED[str(self.metric)]
+        return State(frame, centers, geometry_named(metric), rule_named("fuzzy"), self.m)
 
     def memberships_and_distances(self, state: State) -> tuple[Floats, Floats]:
-        backend, block = self.source.backend, self.source.block
+        backend, block = self.engine.backend, self.engine.block
         u = backend.to_host(backend.assign(block, state, "memberships")).T
         d = backend.to_host(backend.assign(block, state, "distances")).T
         if not np.isfinite(d.max()):
@@ -128,19 +129,19 @@ class _Call:
 
     def iterate(self, state: State, error: float, max_iter: int) -> tuple[State, list[float]]:
         """Return the last model, and each iteration's J of old memberships and new centres."""
-        source, objectives = self.source, []
+        engine, objectives = self.engine, []
         # scikit-fuzzy raises every membership to ε. That shows only in a cluster with next to no
         # rows, and then the textbook backend, which does the same, starts again.
-        least_mass = 0 if self._by_textbook() else 1e10 * len(source.block) * EPSILON**self.m
+        least_mass = 0 if self._by_textbook() else 1e10 * len(engine.block) * EPSILON**self.m
         starved = False
 
         def stop(before: loop.Point, after: loop.Point) -> bool:
             nonlocal starved
             objectives.append(self._objective_between(before, after))
             starved = min(before.stats.mass.min(), after.stats.mass.min()) < least_mass
-            return starved or passes.memberships_agree(source, before.state, after.state, error)
+            return starved or passes.memberships_agree(engine, before.state, after.state, error)
 
-        run = loop.iterate(source, state, stop, max_iter, stop_cycles=False)
+        run = loop.iterate(engine, state, stop, max_iter, stop_cycles=False)
         if starved:
             self._use_textbook()
             return self.iterate(self.state(state.centers), error, max_iter)
@@ -149,27 +150,27 @@ class _Call:
     def _objective_between(self, before: loop.Point, after: loop.Point) -> float:
         if self.metric == "euclidean":  # moving to the weighted mean takes off mass × step²
             return before.objective - float((before.stats.mass * before.step**2).sum())
-        backend = self.source.backend
+        backend = self.engine.backend
 
         def of_piece(piece: Any) -> float:
-            pulls = backend.assign(piece, before.state, "memberships") ** self.m
-            return float((pulls * backend.assign(piece, after.state, "squared")).sum())
+            weights = backend.assign(piece, before.state, "memberships") ** self.m
+            return float((weights * backend.assign(piece, after.state, "squared")).sum())
 
-        return backend.total(of_piece, self.source.block, 16 * len(after.state.centers))
+        return backend.total(of_piece, self.engine.block, 16 * len(after.state.centers))
 
     def _by_textbook(self) -> bool:
-        return isinstance(self.source.backend, TextbookBackend)
+        return isinstance(self.engine.backend, TextbookBackend)
 
     def _use_textbook(self) -> None:
-        rows = self.source.backend.to_host(self.source.block.rows)
-        self.source = open_engine(
+        rows = self.engine.backend.to_host(self.engine.block.rows)
+        self.engine = open_engine(
             np.ascontiguousarray(rows, np.float64), None, Params(backend="cpu")
         )
-        self.source.backend = TextbookBackend(self.source.block.rows, self.metric)
+        self.engine.backend = TextbookBackend(self.engine.block.rows, self.metric)
 
 
-def _cost(pulls: Floats, distances: Floats) -> float:
-    return float(np.einsum("ij,ij,ij->", pulls, distances, distances))
+def _cost(weights: Floats, distances: Floats) -> float:
+    return float(np.einsum("ij,ij,ij->", weights, distances, distances))
 
 
 def _change(u: Floats, before: Floats) -> float:

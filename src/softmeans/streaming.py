@@ -1,4 +1,4 @@
-"""Predictions for data that is not in memory: files, batches and Dask collections."""
+"""Predictions that are never all in memory: written to a file, or left to Dask."""
 
 import gzip
 import os
@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.data import in_memory, is_dask, is_path, mapping_of
+from softmeans.data import in_memory, is_path, mapping_of
 from softmeans.data.batch import has_named_columns
 from softmeans.engine import Engine, open_engine
 from softmeans.io.atomic import StrPath
-from softmeans.solver.prediction import predict, require_features
+from softmeans.solver.predict import predict, require_features
 from softmeans.values import Block, Output, Result, working_dtype
 
 OUTPUT_BYTES = 16 << 20  # of memberships in hand at once
@@ -39,32 +39,28 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
     most_rows = max(1, OUTPUT_BYTES // (8 * len(result.state.centers)))
     with write_predictions(out, inputs or ()) as writer:
         task = partial(_predict_both, result)
-        for labels, memberships in source_for(result, source).each(task, most_rows):
+        for labels, memberships in engine_for(result, source).each(task, most_rows):
             writer.write(labels, memberships)
 
 
-def predict_source(result: Result, data: Any, output: Output) -> Any:
-    """Return `output` for every row: as a lazy Dask array for Dask input, or a NumPy array."""
-    if is_dask(data):
-        from softmeans.data.partitioned import map_lazily
+def predict_lazily(result: Result, data: Any, output: Output) -> Any:
+    """Return `output` for every row of a Dask collection, as a lazy Dask array."""
+    from softmeans.data.partitioned import map_lazily
 
-        per_row = () if output in ("labels", "nearest") else (len(result.state.centers),)
-        like = np.empty((0, *per_row), np.int32 if output == "labels" else _precision(data))
-        if hasattr(data, "chunks") and data.ndim == 2 and not np.isnan(data.shape[1]):
-            require_features(result, data.shape[1])
-        task = partial(_on_host, result, output)
-        return map_lazily(data, task, result.params, result.columns, like)
-    source = source_for(result, data)
-    return np.concatenate(list(source.each(partial(_on_host, result, output))))
+    per_row = () if output in ("labels", "nearest") else (len(result.state.centers),)
+    like = np.empty((0, *per_row), np.int32 if output == "labels" else _precision(data))
+    if hasattr(data, "chunks") and data.ndim == 2 and not np.isnan(data.shape[1]):
+        require_features(result, data.shape[1])
+    return map_lazily(data, partial(_on_host, result, output), result.params, result.columns, like)
 
 
-def source_for(result: Result, data: Any) -> Engine:
-    """Return a source for one pass over the model's columns of any data."""
+def engine_for(result: Result, data: Any) -> Engine:
+    """Return an engine for one pass over the model's columns of any data."""
     if in_memory(data) and has_named_columns(data):
         data = [data]  # as a batch, a frame has its columns taken by name
-    source = open_engine(data, None, result.params, result.columns, sweeps=1)
-    require_features(result, source.n_features)
-    return source
+    engine = open_engine(data, None, result.params, result.columns, sweeps=1)
+    require_features(result, engine.n_features)
+    return engine
 
 
 def _precision(data: Any) -> np.dtype[Any]:

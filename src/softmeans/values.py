@@ -1,19 +1,24 @@
 """The values that pass between the solver, the sources and the backends."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.params import Params
+if TYPE_CHECKING:
+    from softmeans.models import base
+    from softmeans.params import Params
 
 Array = Any  # a NumPy array, or an array in a GPU's memory
 Floats = NDArray[np.float64]
+# The kernels' names for the geometries and the rules in `softmeans.models`.
 Metric = Literal["euclidean", "manhattan", "cosine", "mahalanobis"]
 Rule = Literal["fuzzy", "possibilistic", "damped"]
 Output = Literal["labels", "nearest", "squared", "distances", "memberships"]
 
+FLOAT64 = np.dtype(np.float64)
 NOISE = -1  # the label of a row that is nearer to the noise cluster than to any centre
 INVALID = -2  # the label of a row whose distances are not finite
 
@@ -54,60 +59,88 @@ class Frame:
     def outward(self, points: Floats) -> Floats:
         return points / self.scale + self.origin
 
+    def objective_in_units(self, objective: float) -> float:
+        return objective * self.unit * self.unit / self.weight_scale
+
 
 @dataclass(frozen=True, eq=False)
 class State:
     """All that a pass needs to know about a model, in the frame's coordinates.
 
-    `metric` gives the squared distance d of a row x to centre v_i:
-        euclidean    |x − v_i|²
-        manhattan    (Σ_j |x_j − v_ij|)²
-        cosine       |x / |x| − v_i|²; the unit row also stands for x in the sums
-        mahalanobis  |W_i (x − v_i)|², with W = `whiteners`
-
-    `rule` gives the row's membership, its pull on the centre and its cost. With fuzzy
-    memberships u_i ∝ d_i^(−1/(m−1)), which at m = 1 go to the first nearest centre:
-        fuzzy          u_i                                     u_i^m        Σ u_i^m d_i
-        possibilistic  t_i = 1 / (1 + (d_i/η_i)^(1/(m−1)))     t_i^m        Σ t_i^(m−1) d_i
-        damped         t_i = 1 / (1 + d_i/η_i)                 u_i^m t_i²   Σ u_i^m t_i d_i
+    The geometry gives a row's squared distance d to each cluster, and the rule gives its
+    memberships, weights and cost from those. Their files in `softmeans.models` have the formulas.
 
     `noise` is the squared distance of every row to one more, last cluster, which takes its share
     of the fuzzy memberships and of the cost but has no centre and no column in any output.
 
-    With `missing` (euclidean and manhattan only), NaN is an absent value: the sum over j takes
-    the k values present and is multiplied by D / k, and the row's cost is multiplied by k / D.
-    A row with k = 0 has d = 0 and no pull.
+    With `missing`, NaN is an absent value: a distance sums over the k values present and is
+    multiplied by D / k, and the row's cost is multiplied by k / D. A row with k = 0 has d = 0 and
+    no weight.
     """
 
     frame: Frame
     centers: Floats  # (C, D)
+    geometry: "base.Geometry"
+    rule: "base.Rule"
     m: float
-    metric: Metric = "euclidean"
-    rule: Rule = "fuzzy"
     missing: bool = False
     noise: float = np.inf
-    etas: Floats | None = None  # (C,), positive; for the rules other than "fuzzy"
-    whiteners: Floats | None = None  # (C, D, D), lower triangular
+    arrays: Mapping[str, Floats] = field(default_factory=dict)  # of both; each is (C, ...)
+
+    def moved(self, centers: Floats, **arrays: Floats) -> "State":
+        """Return this model elsewhere; several times as fast as `dataclasses.replace`."""
+        state = object.__new__(State)
+        state.__dict__.update(self.__dict__, centers=centers)
+        if arrays:
+            state.__dict__["arrays"] = {**self.arrays, **arrays}
+        return state
+
+    def selected(self, clusters: Any) -> "State":
+        """Return the model of these clusters alone, in this order."""
+        arrays = {name: array[clusters] for name, array in self.arrays.items()}
+        return self.moved(self.centers[clusters], **arrays)
+
+    def widened(self) -> "State":
+        """Return this model computing in float64."""
+        return replace(self, frame=replace(self.frame, dtype=FLOAT64))
+
+    def as_centers(self, points: Array, fill: Floats | float = 0.0) -> Floats:
+        """Return (n, D) points in the input's units as centres, with `fill` for missing values."""
+        centers = self.geometry.normalize(self.frame.inward(points))
+        return np.where(np.isnan(centers), fill, centers) if self.missing else centers
+
+    # What the kernels read.
+
+    @property
+    def metric(self) -> Metric:
+        return self.geometry.kernel  # type: ignore[return-value]
 
     @property
     def rule_name(self) -> Rule:
-        return self.rule
+        return self.rule.kernel  # type: ignore[return-value]
 
-    def moved(self, centers: Floats, whiteners: Floats | None) -> "State":
-        """Return this model elsewhere; several times as fast as `dataclasses.replace`."""
-        state = object.__new__(State)
-        state.__dict__.update(self.__dict__, centers=centers, whiteners=whiteners)
-        return state
+    @property
+    def etas(self) -> Floats | None:
+        """The clusters' scales, (C,) and positive, if the rule has them."""
+        return self.arrays.get("etas")
+
+    @property
+    def whiteners(self) -> Floats | None:
+        """The clusters' shapes, (C, D, D) and lower triangular, if the geometry has them."""
+        return self.arrays.get("whiteners")
 
 
 @dataclass(frozen=True, eq=False)
 class Stats:
-    """Float64 sums over rows, in the frame's coordinates. A row's pull includes its weight."""
+    """Float64 sums over rows, in the frame's coordinates.
 
-    sums: Floats  # (C, D): Σ pull x
-    mass: Floats  # (C, 1): Σ pull; or, with missing values, (C, D) over the values present
-    objective: float  # Σ weight cost
-    scatter: Floats | None = None  # (C, D, D): Σ pull (x − v)(x − v)ᵀ, for mahalanobis
+    A row's weight in a cluster, a, is its own weight w times what the rule gives, such as u^m.
+    """
+
+    sums: Floats  # (C, D): Σ a x
+    mass: Floats  # (C, 1): Σ a; or, with missing values, (C, D) over the values present
+    objective: float  # Σ w cost
+    scatter: Floats | None = None  # (C, D, D): Σ a (x − v)(x − v)ᵀ, for mahalanobis
 
     def __add__(self, other: Self) -> "Stats":
         scatter = None
@@ -121,7 +154,7 @@ class Stats:
 class Result:
     """A fitted model: enough to predict, to go on learning and to save."""
 
-    params: Params
+    params: "Params"
     state: State
     objective: float  # at `centers`, over all rows, in the users' units
     mass: Floats  # (C, 1) or (C, D), as in `Stats`
@@ -137,6 +170,12 @@ class Result:
     def centers(self) -> Floats:
         """The centres, (C, D), in the input's units."""
         return self.state.frame.outward(self.state.centers)
+
+    def reordered(self, order: NDArray[np.intp]) -> "Result":
+        """Return the same model, whose cluster i is this one's cluster order[i]."""
+        covariances = None if self.covariances is None else self.covariances[order]
+        state, mass = self.state.selected(order), self.mass[order]
+        return replace(self, state=state, mass=mass, covariances=covariances)
 
 
 @dataclass(frozen=True)

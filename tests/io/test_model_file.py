@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from states import make_state
 
 from softmeans.io import model_file
 from softmeans.io.model_file import checksum, load_result, save_result
 from softmeans.params import Params
-from softmeans.values import Frame, Result, State
+from softmeans.values import Frame, Result
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 
@@ -21,10 +22,8 @@ def full_result():
     rng = np.random.default_rng(0)
     frame = Frame(rng.normal(size=2), np.array([0.25, 2.0**-60]), np.dtype("f4"), 4.0, 1 / 3)
     centers = np.array([[5e-324, -0.0], [1 / 3, 1e200], [0.1, -7.0]])
-    state = State(
-        frame, centers, 1.1, "mahalanobis", "damped", False, np.inf, rng.uniform(size=3),
-        rng.normal(size=(3, 2, 2)),
-    )  # fmt: skip
+    arrays = {"etas": rng.uniform(size=3), "whiteners": rng.normal(size=(3, 2, 2))}
+    state = make_state(frame, centers, 1.1, "mahalanobis", "damped", **arrays)
     params = Params(3, "gk", 1.1, init=centers, column_scales=(0.1, 3.0), checkpoint="fit.json")
     return Result(
         params, state, np.inf, rng.uniform(size=(3, 1)), 2**40, 7, True, (np.inf, np.nan, 0.1),
@@ -37,6 +36,10 @@ def assert_identical(got, want):
     if dataclasses.is_dataclass(want):
         for field in dataclasses.fields(want):
             assert_identical(getattr(got, field.name), getattr(want, field.name))
+    elif isinstance(want, dict):
+        assert got.keys() == want.keys()
+        for key in want:
+            assert_identical(got[key], want[key])
     elif isinstance(want, np.ndarray):
         assert (got.shape, got.dtype, got.tobytes()) == (want.shape, want.dtype, want.tobytes())
     else:

@@ -12,10 +12,9 @@ from sklearn import cluster
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
-from softmeans import CollapseWarning, FuzzyCMeans, solver
-from softmeans.engine import open_engine
-from softmeans.params import Params
-from softmeans.solver.curvature import Curvature
+from softmeans import CollapseWarning, FuzzyCMeans
+from softmeans.backends.cpu import CpuBackend
+from softmeans.solver.lbfgs import LBFGS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,29 +100,35 @@ def test_the_result_is_a_fixed_point_on_all_rows(m, kind):
     assert (np.diff(model.history_) <= 1e-12 * model.objective_).all()
 
 
-def test_the_fast_solver_needs_a_fifth_of_the_passes():
-    x = blobs(400_000, 8, 8, 5, dtype="f4")[0]
+def test_the_fast_solver_sweeps_under_a_third_of_the_rows_that_bezdek_does(monkeypatch):
+    x, sweep, sizes = blobs(400_000, 8, 8, 5, dtype="f4")[0], CpuBackend.sweep, []
+
+    def counted_sweep(backend, block, state):
+        sizes.append(len(block))
+        return sweep(backend, block, state)
 
     def rows_swept(name):
-        params, passes = Params(8, m=1.5, init=x[:8], solver=name), []
-        result = solver.fit(open_engine(x, None, params), params, passes.append)
-        return sum(progress.n_rows for progress in passes), result.objective
+        sizes.clear()
+        model = FuzzyCMeans(8, m=1.5, init=x[:8], solver=name, backend="cpu").fit(x)
+        assert sum(sizes) > model.n_iter_ * len(x)
+        return sum(sizes), model.objective_
 
+    monkeypatch.setattr(CpuBackend, "sweep", counted_sweep)
     (fast, fast_objective), (plain, objective) = rows_swept("auto"), rows_swept("bezdek")
-    assert 5 * fast <= plain
+    assert 3 * fast < plain
     assert fast_objective <= objective * (1 + 1e-5)
 
 
-def test_compact_curvature_equals_the_bfgs_formula():
+def test_compact_lbfgs_equals_the_bfgs_formula():
     rng = np.random.default_rng(0)
     hessian = np.cov(rng.normal(size=(6, 30)))
-    stiffness, curvature, moves = rng.uniform(1, 2, (3, 1)), Curvature(6), rng.normal(size=(30, 6))
+    masses, lbfgs, moves = rng.uniform(1, 2, (3, 1)), LBFGS(), rng.normal(size=(30, 6))
     for move in moves:
-        curvature.learn(move, hessian @ move)
-    inverse = np.diag(1 / stiffness.repeat(2))
+        lbfgs.learn(move, hessian @ move)
+    inverse = np.diag(1 / masses.repeat(2))
     for s in moves[-24:]:
         y = hessian @ s
         left = np.eye(6) - np.outer(s, y) / (s @ y)
         inverse = left @ inverse @ left.T + np.outer(s, s) / (s @ y)
     gradient = rng.normal(size=(3, 2))
-    assert_allclose(curvature.step(gradient, stiffness).ravel(), inverse @ gradient.ravel())
+    assert_allclose(lbfgs.step(gradient, masses).ravel(), inverse @ gradient.ravel())

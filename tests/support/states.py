@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from softmeans.models import geometry_named, rule_named
 from softmeans.values import Frame, State
 
 
@@ -9,6 +10,10 @@ def plain_frame(d, dtype):
     return Frame(np.zeros(d), np.ones(d), np.dtype(dtype))
 
 
-def make_state(frame, centers, m, metric="euclidean", **model):
-    """`model` may hold rule, missing, noise, etas and whiteners."""
-    return State(frame, centers, m, metric, **model)
+def make_state(
+    frame, centers, m, metric="euclidean", rule="fuzzy", missing=False, noise=np.inf, **arrays
+):
+    """`arrays` may hold etas and whiteners; None leaves one out."""
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    geometry = geometry_named(metric)
+    return State(frame, centers, geometry, rule_named(rule), m, missing, noise, arrays)

@@ -8,7 +8,7 @@ def compare(
     table: options.Input,
     clusters: options.Clusters,
     m: options.Fuzzifier = "auto",
-    metric: options.Metric = options.MetricName.euclidean,
+    metric: options.Metric = options.MetricName["euclidean"],
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     weights: options.Weights = None,

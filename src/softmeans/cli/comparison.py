@@ -12,8 +12,8 @@ from softmeans.cli import dataset, report
 from softmeans.cli.assign import Tally, blocks_of, classify
 from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status
-from softmeans.plot.scatter import twins_of
-from softmeans.solver.passes import HOST
+from softmeans.data.rows import HOST, Rows
+from softmeans.plot.scatter import match_clusters
 from softmeans.values import Block, Floats, Result
 
 MOST_LISTED = 1000
@@ -27,7 +27,7 @@ def run(job: Job, status: Status) -> tuple[list[Result], report.Report]:
     shared = {"n_clusters": len(start), "init": start, "solver": "bezdek"}
     fuzzy, fuzzy_seconds = _timed_fit(job, status, m=pilot.state.m, **shared)
     hard, hard_seconds = _timed_fit(job, status, algorithm="kmeans", m=1, **shared)
-    results = [_numbered_like(fuzzy, hard), fuzzy]
+    results = [hard.reordered(np.argsort(match_clusters(hard, fuzzy))), fuzzy]
 
     status.say("Comparing")
     tallies = [Tally(np.zeros(len(fuzzy.centers), np.int64)) for _ in results]
@@ -69,7 +69,8 @@ def _typical_rows(pilot: Result, sample: Floats) -> Floats:
         members = np.flatnonzero(labels == label)
         if len(members):
             row = sample[members[np.argsort(distances[members])[len(members) // 2]]]
-            if np.nan_to_num(row).any() or pilot.params.metric != "cosine":
+            undefined = pilot.state.geometry.undefined(Rows(np.nan_to_num(row)[None]))
+            if undefined is None or not undefined.any():
                 np.copyto(center, row, where=~np.isnan(row))
     return start
 
@@ -85,9 +86,3 @@ def _timed_fit(job: Job, status: Status, **changes: Any) -> tuple[Result, float]
             solver.fit(job.source, params)
         seconds = time.perf_counter() - started
     return dataset.with_names(result, job.numbers), seconds
-
-
-def _numbered_like(reference: Result, result: Result) -> Result:
-    order = np.argsort(twins_of(result, reference))
-    state = replace(result.state, centers=result.state.centers[order])
-    return replace(result, state=state, mass=result.mass[order])

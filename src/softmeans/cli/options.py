@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from softmeans import models
+
 if TYPE_CHECKING:
     from softmeans.params import Params
 
-AlgorithmName = StrEnum("AlgorithmName", ["fcm", "kmeans", "pcm", "gk"])
-MetricName = StrEnum("MetricName", ["euclidean", "cosine", "manhattan"])
+AlgorithmName = StrEnum("AlgorithmName", list(models.ALGORITHMS))  # type: ignore[misc]
+MetricName = StrEnum("MetricName", models.metrics())  # type: ignore[misc]
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
 ScaleName = StrEnum("ScaleName", ["none", "zscore"])
 
@@ -35,9 +37,8 @@ Fuzzifier = Annotated[
         help="1 is hard, and more is softer. auto is 2, unless the clusters would merge.",
     ),
 ]
-Algorithm = Annotated[
-    AlgorithmName, Option(help="Fuzzy c-means, k-means, possibilistic or Gustafson-Kessel.")
-]
+_TITLES = ", ".join(algorithm.title for algorithm in models.ALGORITHMS.values())
+Algorithm = Annotated[AlgorithmName, Option(help=f"In this order: {_TITLES}.")]
 Metric = Annotated[MetricName, Option(help="The distance between rows.")]
 NoiseDistance = Annotated[
     str | None,

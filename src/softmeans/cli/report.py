@@ -21,8 +21,10 @@ def describe_table(numbers: Numbers, job: Job | None = None) -> Report:
     if job is not None:
         chosen = bool(job.choice.columns) or any(column.group for column in numbers.columns)
         notes += roles.doubts(numbers.names, numbers.sample, chosen)
-        if job.params.column_scales is None and job.params.metric != "cosine":
-            notes += _dominance(numbers) if job.params.algorithm != "gk" else []
+        # Scaling is no advice if the geometry refuses it, or learns the columns' scales itself.
+        geometry = job.params.geometry
+        if job.params.column_scales is None and geometry.shift_invariant and not geometry.arrays:
+            notes += _dominance(numbers)
     return {
         "input": numbers.table.label,
         "n_rows": numbers.n_rows,

@@ -46,7 +46,7 @@ def segment(
     m: options.Fuzzifier = "auto",
     mask: Mask = None,
     spatial: Spatial = 0.0,
-    algorithm: options.Algorithm = options.AlgorithmName.fcm,
+    algorithm: options.Algorithm = options.AlgorithmName["fcm"],
     out: Labels = None,
     memberships: Maps = None,
     plot: options.Plot = None,

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from softmeans.cli.terminal import console, printable
 from softmeans.io.tables.roles import listed
-from softmeans.plot.figures import NAMES, counted
+from softmeans.models import ALGORITHMS
+from softmeans.plot.figures import counted
 
 Report = dict[str, Any]
 
@@ -65,8 +66,9 @@ def show_input(report: Report) -> None:
 
 
 def model_in_words(report: Report) -> list[str]:
-    parts = [NAMES[report["algorithm"]], counted(report["n_clusters"], "cluster")]
-    return parts + [f"m = {report['m']:g}"] * (report["algorithm"] != "kmeans")
+    algorithm = ALGORITHMS[report["algorithm"]]
+    parts = [algorithm.title, counted(report["n_clusters"], "cluster")]
+    return parts + [f"m = {report['m']:g}"] * (algorithm.m is None)
 
 
 def show_clusters(report: Report) -> None:
@@ -123,7 +125,7 @@ def show_comparison(report: Report) -> None:
     }
     show_facts({"Start": "the same rows for both, then the textbook's iteration on all rows"})
     say()
-    names = [NAMES[model["algorithm"]] for model in models]
+    names = [ALGORITHMS[model["algorithm"]].title for model in models]
     show_grid(["", *names], ([name, *map(show, models)] for name, show in lines.items()))
     listed_rows = report["differences"][:20]
     if not listed_rows:

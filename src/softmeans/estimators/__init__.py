@@ -160,6 +160,7 @@ class GustafsonKessel(Clusterer):
 
 def estimator_for(result: Result) -> Clusterer:
     """Return a fitted estimator of the result's kind."""
-    kinds = FuzzyCMeans, KMeans, PossibilisticCMeans, GustafsonKessel
-    kind = next(kind for kind in kinds if kind._algorithm == result.params.algorithm)
-    return kind._from_result(result)
+    for kind in Clusterer.__subclasses__():
+        if kind._algorithm == result.params.algorithm:
+            return kind._from_result(result)
+    raise ValueError(f"No estimator fits {result.params.algorithm!r}. Import the one that does.")

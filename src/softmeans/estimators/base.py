@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's conventions around the solver."""
 
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -13,13 +14,12 @@ from sklearn.base import (
 )
 from sklearn.exceptions import NotFittedError
 
-from softmeans import solver
+from softmeans import models, solver
 from softmeans.backends import on_device
-from softmeans.data import in_memory
-from softmeans.engine import FIT_PASSES, Engine, open_engine
+from softmeans.data import in_memory, is_dask
+from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
-from softmeans.params import Algorithm, Params
-from softmeans.solver.passes import as_centers
+from softmeans.params import Params
 from softmeans.values import Array, Floats, Output, Result
 
 _PARAMETERS = {field.name for field in fields(Params)}
@@ -28,7 +28,7 @@ _PARAMETERS = {field.name for field in fields(Params)}
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """All but the parameters, which scikit-learn reads from each class's signature."""
 
-    _algorithm: ClassVar[Algorithm]
+    _algorithm: ClassVar[str]  # its key in `models.ALGORITHMS`
     result_: Result
 
     def fit(
@@ -41,19 +41,19 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         `init_memberships`, (N, C), takes the place of `init`. `y` is ignored.
         """
         params = self._params()
-        source = self._source(X, sample_weight, params, reset=True)
-        self._adopt(solver.fit(source, params, init_memberships=init_memberships))
-        self._label(X, source)
+        engine = self._engine(X, sample_weight, params, reset=True)
+        self._adopt(solver.fit(engine, params, init_memberships=init_memberships))
+        self._label(X, engine)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch of shuffled rows; `objective_` and `labels_` are its own."""
         params, fitted = self._params(), hasattr(self, "result_")
-        source = self._source(X, sample_weight, params, reset=not fitted, passes=3)
+        engine = self._engine(X, sample_weight, params, reset=not fitted, sweeps=3)
         learner = (self._learner or solver.Learner(self.result_)) if fitted else None
-        learner = solver.partial_fit(learner, source, params)
+        learner = solver.partial_fit(learner, engine, params)
         self._adopt(learner.result, learner)
-        self._label(X, source)
+        self._label(X, engine)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Array:
@@ -76,7 +76,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the sum of squared distances to the nearest centres."""
         return solver.score(
-            self._fitted(), self._source(X, sample_weight, self._params(), passes=2)
+            self._fitted(), self._engine(X, sample_weight, self._params(), sweeps=2)
         )
 
     @property
@@ -91,8 +91,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         state = self._fitted().state
         if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
             raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
-        moved = state.moved(as_centers(state, centers), state.whiteners)
-        self._adopt(replace(self.result_, state=moved))
+        self._adopt(replace(self.result_, state=state.moved(state.as_centers(centers))))
 
     @classmethod
     def _from_result(cls, result: Result) -> Self:
@@ -114,17 +113,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         return self.result_
 
-    def _source(
-        self, X: Any, weights: Any, params: Params, reset: bool = False, passes: int = FIT_PASSES
+    def _engine(
+        self, X: Any, weights: Any, params: Params, reset: bool = False, **sweeps: int
     ) -> Engine:
         if on_device(X) or not in_memory(X):
-            return open_engine(X, weights, params, None if reset else self.result_.columns, passes)
+            columns = None if reset else self.result_.columns
+            return open_engine(X, weights, params, columns, **sweeps)
         checker = clone(self) if reset and hasattr(X, "columns") else self
-        source = open_engine(checked_table(checker, X, reset), weights, params, sweeps=passes)
+        engine = open_engine(checked_table(checker, X, reset), weights, params, None, **sweeps)
         # A fit records the columns only once it succeeds, so a failed one leaves the model whole.
         if (checker is not self or not reset) and hasattr(checker, "feature_names_in_"):
-            source.columns = tuple(checker.feature_names_in_.tolist())
-        return source
+            engine.columns = tuple(checker.feature_names_in_.tolist())
+        return engine
 
     def _adopt(self, result: Result, learner: solver.Learner | None = None) -> None:
         self.result_, self._learner = result, learner
@@ -137,11 +137,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if result.columns is not None:
             self.feature_names_in_ = np.array(result.columns, object)
 
-    def _label(self, X: Any, source: Engine) -> None:
+    def _label(self, X: Any, engine: Engine) -> None:
         self.__dict__.pop("labels_", None)
-        if in_memory(X) and source.block is not None:
-            labels = solver.predict(self.result_, source.block, "labels", source.backend)
-            self.labels_ = labels if on_device(X) else source.backend.to_host(labels)
+        if in_memory(X):
+            self.labels_ = solver.predict_all(self.result_, engine, "labels", not on_device(X))
 
     def _predictor(self) -> Result:
         """Return the fitted model, on the backend and threads that are set now."""
@@ -153,15 +152,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _predict(self, X: Any, output: Output) -> Array:
         result = self._predictor()
-        if not in_memory(X):
-            from softmeans.streaming import predict_source
+        if is_dask(X):
+            from softmeans.streaming import predict_lazily
 
-            return predict_source(result, X, output)
-        source = self._source(X, None, result.params, passes=1)
-        return solver.predict(result, source.block, output, source.backend)
+            return predict_lazily(result, X, output)
+        engine = self._engine(X, None, result.params, sweeps=1)
+        return solver.predict_all(result, engine, output, not on_device(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.allow_nan = getattr(self, "metric", None) in ("euclidean", "manhattan")
+        name = models.ALGORITHMS[self._algorithm].geometry or self.metric
+        with suppress(ValueError):  # scikit-learn leaves it to `fit` to refuse a bad metric
+            tags.input_tags.allow_nan = models.geometry_named(name).takes_missing
         return tags

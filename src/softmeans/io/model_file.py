@@ -10,17 +10,19 @@ import json
 import math
 import os
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from softmeans.io.atomic import StrPath, atomic_write
+from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
-from softmeans.values import Floats, Frame, Metric, Result, Rule, State
+from softmeans.values import Floats, Frame, Result, State
 
 FORMAT = "softmeans-model"
 VERSION = 1
 MAX_BYTES = 1_000_000_000
+ALWAYS_WRITTEN = ("etas", "whiteners")  # per-cluster arrays that are null in a model without them
 
 Document = dict[str, Any]
 
@@ -76,6 +78,12 @@ def checksum(document: Document) -> str:
 
 def plain(value: Any) -> Any:
     """Return a model, or any part of one, as JSON's types."""
+    if isinstance(value, State):
+        fields = {"frame": value.frame, "centers": value.centers, "m": value.m}
+        fields |= {"metric": value.geometry.name, "rule": value.rule.name}
+        fields |= {"missing": value.missing, "noise": value.noise}
+        fields |= dict.fromkeys(ALWAYS_WRITTEN) | dict(value.arrays)
+        return {name: plain(field) for name, field in fields.items()}
     if dataclasses.is_dataclass(value):
         return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -120,6 +128,9 @@ def _result(saved: Document) -> Result:
     _require(params.column_scales is None or len(params.column_scales) == d, "column_scales")
     mass = _floats(saved, "mass", (c, None))
     _require(mass.shape[1] in (1, d) and (mass >= 0).all(), "mass")
+    covariances = saved["covariances"]
+    if covariances is not None:
+        covariances = _floats(saved, "covariances", (c, d, d), finite=False)
     result = Result(
         params=params,
         state=state,
@@ -131,7 +142,7 @@ def _result(saved: Document) -> Result:
         history=tuple(_floats(saved, "history", (None,), finite=False).tolist()),
         backend=_exactly(str, saved, "backend"),
         columns=columns,
-        covariances=_optional(saved, "covariances", (c, d, d), finite=False),
+        covariances=covariances,
     )
     with np.errstate(over="ignore"):
         _require(np.array_equal(_floats(saved, "centers", (c, d)), result.centers), "centers")
@@ -152,24 +163,22 @@ def _state(saved: Document) -> State:
     centers = _floats(saved, "centers", (None, None))
     _require(centers.size > 0, "centers")
     c, d = centers.shape
+    geometry, rule = geometry_named(saved["metric"]), rule_named(saved["rule"])
+    axes = {**geometry.arrays, **rule.arrays}
     state = State(
         frame=_frame(saved["frame"], d),
         centers=centers,
+        geometry=geometry,
+        rule=rule,
         m=float(_floats(saved, "m", ())),
-        metric=saved["metric"],
-        rule=saved["rule"],
         missing=_exactly(bool, saved, "missing"),
         noise=float(_floats(saved, "noise", (), finite=False)),
-        etas=_optional(saved, "etas", (c,)),
-        whiteners=_optional(saved, "whiteners", (c, d, d)),
+        arrays={name: _floats(saved, name, (c, *[d] * count)) for name, count in axes.items()},
     )
-    _require(state.metric in get_args(Metric), "metric")
-    _require(state.rule in get_args(Rule), "rule")
-    _require(state.m > 1 if state.rule == "possibilistic" else state.m >= 1, "m")
+    _require(state.m > 1 or (state.m == 1 and rule.takes_m_of_1), "m")
     _require(state.noise >= 0, "noise")
-    _require(not state.missing or state.metric in ("euclidean", "manhattan"), "missing")
-    _require(state.rule == "fuzzy" if state.etas is None else (state.etas > 0).all(), "etas")
-    _require(state.whiteners is not None or state.metric != "mahalanobis", "whiteners")
+    _require(geometry.takes_missing or not state.missing, "missing")
+    _require(rule.accepts(state.arrays), ", ".join(rule.arrays))
     return state
 
 
@@ -195,12 +204,6 @@ def _floats(
     _require(all(n in (None, found) for n, found in zip(shape, array.shape, strict=True)), key)
     _require(not finite or np.isfinite(array).all(), key)
     return array
-
-
-def _optional(
-    saved: Document, key: str, shape: tuple[int, ...], finite: bool = True
-) -> Floats | None:
-    return None if saved[key] is None else _floats(saved, key, shape, finite)
 
 
 def _exactly(kind: type, saved: Document, key: str) -> Any:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from softmeans.extras import require
 from softmeans.io.atomic import StrPath, atomic_write
+from softmeans.models import ALGORITHMS
 from softmeans.values import Result
 
 if TYPE_CHECKING:
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 GREY = "#707070"
-NAMES = {
-    "fcm": "Fuzzy c-means",
-    "kmeans": "k-means",
-    "pcm": "Possibilistic c-means",
-    "gk": "Gustafson-Kessel",
-}
 
 
 def save(figure: "Figure", path: StrPath, dpi: float = 150) -> None:
@@ -61,8 +56,8 @@ def result_of(model: Any) -> Result:
 
 
 def describe(result: Result) -> str:
-    name = NAMES[result.params.algorithm]
-    return name if result.params.algorithm == "kmeans" else f"{name}, m = {result.state.m:.3g}"
+    algorithm = ALGORITHMS[result.params.algorithm]
+    return algorithm.title + f", m = {result.state.m:.3g}" * (algorithm.m is None)
 
 
 def counts_every_step(result: Result) -> bool:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softmeans.data.rows import HOST
 from softmeans.plot.sample import Drawn
-from softmeans.solver.passes import HOST, as_centers
-from softmeans.solver.prediction import predict
+from softmeans.solver.predict import predict
 from softmeans.values import NOISE, Block, Floats, Result, State
 
 LONGEST_NAME = 40
@@ -24,7 +24,7 @@ class Plane:
 
     def place(self, points: Floats) -> Floats:
         """Return the coordinates, (n, 1) or (n, 2), of points in the input's units."""
-        inside = as_centers(self.state, points)
+        inside = self.state.as_centers(points)
         if self.mean is None or self.components is None:
             return self.state.frame.outward(inside)
         return (inside - self.mean) @ self.components * self.state.frame.unit
@@ -44,7 +44,7 @@ def lay_out(result: Result, drawn: Drawn) -> tuple[Plane, Floats]:
         return plane, plane.place(points)
 
     clustered = points if (labels == NOISE).all() else points[labels != NOISE]
-    inside = as_centers(state, clustered)
+    inside = state.as_centers(clustered)
     mean = inside.mean(axis=0)
     components, shares = _principal(inside - mean)
     # Small clusters count for more in a sample than in the data, which keeps them in view.

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.engine import Engine
-from softmeans.solver.prediction import predict
-from softmeans.streaming import source_for
+from softmeans.solver.predict import predict
+from softmeans.streaming import engine_for
 from softmeans.values import NOISE, Block, Floats, Result
 
 MOST_ROWS = 8000  # more would only cover each other
@@ -23,7 +23,7 @@ PIECE_ROWS = 1 << 19
 
 @dataclass(frozen=True)
 class Drawn:
-    """The rows with the `size` lowest lots, and those with the `floor` lowest in each group.
+    """The rows with the `size` lowest random keys, and those with the `floor` lowest in each group.
 
     A group is a cluster of the last model, its noise, or the rows on which the models differ.
     """
@@ -31,7 +31,7 @@ class Drawn:
     size: int
     floor: int
     rows: NDArray[Any]
-    lots: Floats
+    keys: Floats
     groups: NDArray[Any]
     counts: list[NDArray[np.int64]]  # per model, over all rows: noise, then each cluster
     n_different: int
@@ -41,7 +41,7 @@ class Drawn:
             self.size,
             self.floor,
             np.concatenate([self.rows, other.rows]),
-            np.concatenate([self.lots, other.lots]),
+            np.concatenate([self.keys, other.keys]),
             np.concatenate([self.groups, other.groups]),
             [ours + theirs for ours, theirs in zip(self.counts, other.counts, strict=True)],
             self.n_different + other.n_different,
@@ -61,29 +61,29 @@ class Drawn:
         return self.groups == len(self.counts[-1])
 
     def thinned(self) -> "Drawn":
-        """Return the rows to keep in the order of their lots, so that no cluster is on top."""
-        order = np.argsort(self.lots)
+        """Return the rows to keep in the order of their keys, so that no cluster is on top."""
+        order = np.argsort(self.keys)
         groups = self.groups[order]
         by_group = np.argsort(groups, kind="stable")
         rank = np.arange(len(order)) - np.searchsorted(groups[by_group], groups[by_group])
         wanted = np.arange(len(order)) < self.size
         wanted[by_group[rank < self.floor]] = True
         kept = order[wanted]
-        parts = self.rows[kept], self.lots[kept], self.groups[kept]
+        parts = self.rows[kept], self.keys[kept], self.groups[kept]
         return Drawn(self.size, self.floor, *parts, self.counts, self.n_different)
 
 
-def draw_rows(results: Sequence[Result], twins: Sequence[NDArray[Any]] | None, X: Any) -> Drawn:
-    """Sample X. `twins[i][label]` is the last model's label for model i's, if they are comparable.
+def draw_rows(results: Sequence[Result], matches: Sequence[NDArray[Any]] | None, X: Any) -> Drawn:
+    """Sample X. `matches[i][label]` is the last model's label for model i's, if comparable.
 
-    A row's lot depends on its index alone, so the same rows give the same picture from any source.
+    A row's key depends on its index alone, so the same rows give the same picture from any source.
     """
     n_clusters, n_features = results[-1].state.centers.shape
     size = int(np.clip(MOST_VALUES // n_features, 200, MOST_ROWS))
     floor = int(np.clip(size // n_clusters, 3, ROWS_PER_GROUP))
-    source = X if isinstance(X, Engine) else source_for(results[-1], X)
-    task = partial(_draw_piece, results, twins, size, floor)
-    drawn = reduce(operator.add, source.each(task, PIECE_ROWS))
+    engine = X if isinstance(X, Engine) else engine_for(results[-1], X)
+    task = partial(_draw_piece, results, matches, size, floor)
+    drawn = reduce(operator.add, engine.each(task, PIECE_ROWS))
     if not len(drawn.rows):
         raise ValueError("There is nothing to draw: every value of X is missing.")
     return drawn
@@ -91,29 +91,29 @@ def draw_rows(results: Sequence[Result], twins: Sequence[NDArray[Any]] | None, X
 
 def _draw_piece(
     results: Sequence[Result],
-    twins: Sequence[NDArray[Any]] | None,
+    matches: Sequence[NDArray[Any]] | None,
     size: int,
     floor: int,
     backend: Backend,
     block: Block,
 ) -> Drawn:
     labels = [backend.to_host(predict(result, block, "labels", backend)) for result in results]
-    lots = np.random.Generator(np.random.PCG64(0).advance(block.offset)).random(len(block))
+    keys = np.random.Generator(np.random.PCG64(0).advance(block.offset)).random(len(block))
     indices = np.arange(len(block))
     if bool((block.rows[:, 0] != block.rows[:, 0]).any()):  # a row with no values has no place
         indices = np.flatnonzero(backend.to_host((block.rows == block.rows).any(axis=1)))
-        labels, lots = [found[indices] for found in labels], lots[indices]
+        labels, keys = [found[indices] for found in labels], keys[indices]
     counts = [
         np.bincount(found - NOISE, minlength=len(result.state.centers) + 1)
         for result, found in zip(results, labels, strict=True)
     ]
 
     groups, differing = labels[-1] - NOISE, len(counts[-1])
-    for twin, found in zip(twins or (), labels[:-1], strict=False):
-        groups[twin[found] != labels[-1]] = differing
+    for match, found in zip(matches or (), labels[:-1], strict=False):
+        groups[match[found] != labels[-1]] = differing
     sizes = np.bincount(groups, minlength=differing + 1)
-    # These bounds spare sorting most lots; each is many deviations above what `thinned` needs.
-    bounds = np.maximum(1.5 * size / max(len(lots), 1), (2 * floor + 30) / np.maximum(sizes, 1))
-    near = np.flatnonzero(lots < bounds[groups])
+    # These bounds spare sorting most keys; each is many deviations above what `thinned` needs.
+    bounds = np.maximum(1.5 * size / max(len(keys), 1), (2 * floor + 30) / np.maximum(sizes, 1))
+    near = np.flatnonzero(keys < bounds[groups])
     rows = backend.to_host(block.rows[indices[near]])
-    return Drawn(size, floor, rows, lots[near], groups[near], counts, int(sizes[-1])).thinned()
+    return Drawn(size, floor, rows, keys[near], groups[near], counts, int(sizes[-1])).thinned()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.data.rows import HOST
 from softmeans.extras import require
 from softmeans.plot.figures import (
     GREY,
@@ -19,8 +20,7 @@ from softmeans.plot.figures import (
 )
 from softmeans.plot.plane import Plane, lay_out
 from softmeans.plot.sample import Drawn, draw_rows
-from softmeans.solver.passes import HOST, as_centers
-from softmeans.solver.prediction import predict, require_features
+from softmeans.solver.predict import predict, require_features
 from softmeans.values import NOISE, Block, Floats, Result
 
 if TYPE_CHECKING:
@@ -62,16 +62,16 @@ def compare(models: Any, X: Any) -> "Figure":
     if len({result.columns for result in results} - {None}) > 1:
         raise ValueError("To be compared, models need the same columns in the same order.")
     figure, axes = panels(None, (5.4, 5.4), len(results), sharex=True, sharey=True)
-    twins = [twins_of(result, results[-1]) for result in results]
-    comparable = len(results) > 1 and len({len(twin) for twin in twins}) == 1
-    drawn = draw_rows(results, [np.append(t, NOISE) for t in twins] if comparable else None, X)
+    matches = [match_clusters(result, results[-1]) for result in results]
+    comparable = len(results) > 1 and len({len(match) for match in matches}) == 1
+    drawn = draw_rows(results, [np.append(t, NOISE) for t in matches] if comparable else None, X)
     scene = _Scene(drawn, *lay_out(results[-1], drawn))
 
     titles = map(str, models) if titled else map(describe, results)
-    for ax, title, result, counts, twin in zip(
-        axes, titles, results, drawn.counts, twins, strict=True
+    for ax, title, result, counts, match in zip(
+        axes, titles, results, drawn.counts, matches, strict=True
     ):
-        keys = scene.show(ax, result, counts, twin)
+        keys = scene.show(ax, result, counts, match)
         ax.legend(
             handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False
         )
@@ -137,7 +137,8 @@ class _Sizes:
     @classmethod
     def of(cls, result: Result, firmness: Floats, n_points: int) -> "_Sizes":
         state = result.state
-        low = 1 / len(state.centers) if state.rule == "fuzzy" and state.noise == np.inf else 0.0
+        sums_to_one = state.rule.starts_from is None and state.noise == np.inf
+        low = 1 / len(state.centers) if sums_to_one else 0.0
         full = float(np.clip(1200 / n_points**0.5, 14, 70))
         # Among many clusters no membership is near 1, so the largest one sets the scale.
         return cls(1.0 if state.m == 1 else low, float(firmness.max(initial=low)), full)
@@ -193,18 +194,18 @@ def _keys(counts: NDArray[Any], styles: NDArray[Any], scale: _Sizes) -> list:
     return keys
 
 
-def twins_of(result: Result, reference: Result) -> NDArray[Any]:
+def match_clusters(result: Result, reference: Result) -> NDArray[Any]:
     """Return the reference's number for each cluster, and new numbers for those it lacks."""
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist
 
     require_features(reference, result.state.centers.shape[1])
-    theirs, ours = reference.state.centers, as_centers(reference.state, result.centers)
+    theirs, ours = reference.state.centers, reference.state.as_centers(result.centers)
     paired, numbers = linear_sum_assignment(cdist(ours, theirs, "sqeuclidean"))
-    twins = np.full(len(ours), -1)
-    twins[paired] = numbers
-    twins[twins < 0] = np.arange(len(theirs), len(ours))
-    return twins
+    matches = np.full(len(ours), -1)
+    matches[paired] = numbers
+    matches[matches < 0] = np.arange(len(theirs), len(ours))
+    return matches
 
 
 def _extent(drawn: Drawn) -> str:

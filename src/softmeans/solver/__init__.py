@@ -1,10 +1,11 @@
-"""From a source and parameters to a fitted model, in plain Python over the backends' passes."""
+"""From an engine and parameters to a fitted model, in plain Python over the backends' passes.
 
-from softmeans.solver.entry import fit
-from softmeans.solver.fitting import CollapseWarning
+Start reading at `fit.py`. Nothing here names a model: it asks the state's geometry and rule.
+"""
+
+from softmeans.solver.fit import CollapseWarning, fit, select
 from softmeans.solver.online import Learner, partial_fit
-from softmeans.solver.prediction import predict, score
-from softmeans.solver.selection import select
+from softmeans.solver.predict import predict, predict_all, score
 from softmeans.solver.validity import validity
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "fit",
     "partial_fit",
     "predict",
+    "predict_all",
     "score",
     "select",
     "validity",

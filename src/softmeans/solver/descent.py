@@ -1,85 +1,110 @@
-"""Take a start to a fixed point on all rows, by way of the samples."""
+"""Take a start to a fixed point through a list of stages, from cheap ones to all rows."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from softmeans.engine import Engine
-from softmeans.solver import loop, moves
-from softmeans.solver.curvature import Curvature
-from softmeans.solver.frames import objective_in_units, rounding_shows, widened
-from softmeans.solver.fuzzifier import closer_than
-from softmeans.solver.loop import Run, Watch
-from softmeans.solver.problem import Problem
+from softmeans.solver import loop, passes
+from softmeans.solver.lbfgs import LBFGS
+from softmeans.solver.loop import Run
+from softmeans.solver.prepare import Problem
 from softmeans.values import Progress, State
 
 SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling error
-# With few rows and m near 1, J is rugged, and a long step only lands in another hollow.
+# With few rows and m near 1, J has many local minima, and a long step only lands in another.
 SMOOTH_ROWS, SMOOTH_M = 2048, 1.015
 
 
-class Descent:
-    """Runs the loop as the parameters ask, and reports each iteration."""
+class Stage(NamedTuple):
+    """One run of the loop: the rows that it sweeps, and when it stops."""
 
-    def __init__(self, problem: Problem, progress: Callable[[Progress], None] | None) -> None:
-        self.problem, self.params, self.progress = problem, problem.params, progress
-        self.on_all_rows: Callable[[Run], None] | None = None
+    engine: Engine
+    n_rows: int  # that a sweep stands for, in reports of progress
+    stop: loop.Stop
+    max_iter: int
+    accelerate_above: float  # the m above which it takes quasi-Newton steps
+    exact: bool = False  # its sums are those of all rows, and its end is the fit's
+    stops_cycles: bool = True
 
-    def solve(self, state: State, least: float = 0, sampled: bool = True) -> Run:
-        """Abandon the run if the centres' separation falls below `least`."""
-        problem, params = self.problem, self.params
-        abandon = closer_than(least)
-        fast = params.solver == "auto"
-        curvature, smooth = None, state.m > SMOOTH_M or problem.survey.n_rows > SMOOTH_ROWS
-        if fast and loop.descends(state) and smooth:
-            curvature = Curvature(moves.size(state))
-        for sample in problem.levels if fast and sampled and params.tol > 0 else ():
-            n_rows = len(sample.rows)
-            if sample.source is not problem.all_rows and n_rows < problem.survey.n_rows:
-                stop = loop.stop_on_centers(max(params.tol, SAMPLE_TOL / math.sqrt(n_rows)))
-                run = self._iterate(sample.source, n_rows, state, stop, curvature, abandon)
-                if run.ending == "abandoned":
-                    return run
-                # A close call is not worth starting again for, once passes are dear.
-                state, abandon = run.point.stepped, closer_than(least / 2)
 
-        source = problem.all_rows
-        stop = loop.stop_on_centers(params.tol)
-        if params.stop == "memberships":  # the textbook's rule is about the textbook's step
-            stop, curvature = loop.stop_on_memberships(params.tol, source), None
-        run = self._iterate(source, problem.survey.n_rows, state, stop, curvature, abandon)
-        left = params.max_iter - len(run.history)
-        if run.ending == "converged" and left and rounding_shows(run.point.state, run.point.stats):
-            history, state = run.history, widened(run.point.state)
-            run = self._iterate(
-                source, problem.survey.n_rows, state, stop, curvature, abandon, left
-            )
-            run.history[:0] = history
-        return run
+class Observer(NamedTuple):
+    """Who hears of each iteration."""
 
-    def _iterate(
-        self,
-        source: Engine,
-        n_rows: int,
-        state: State,
-        stop: loop.Stop,
-        curvature: Curvature | None,
-        abandon: Watch,
-        max_iter: int | None = None,
-    ) -> Run:
-        started = time.perf_counter()
+    progress: Callable[[Progress], None] | None = None
+    save: Callable[[Run], None] | None = None  # is called in exact stages only
 
-        def watch(run: Run) -> bool:
-            nonlocal started
-            if self.progress is not None:
-                objective = objective_in_units(state.frame, run.point.objective)
-                seconds, started = time.perf_counter() - started, time.perf_counter()
-                self.progress(Progress(len(run.history), n_rows, objective, seconds))
-            if abandon(run):
-                return True
-            if self.on_all_rows is not None and source is self.problem.all_rows:
-                self.on_all_rows(run)
-            return False
 
-        max_iter = max_iter or self.params.max_iter
-        return loop.iterate(source, state, stop, max_iter, curvature, watch, self.params.tol > 0)
+def stages_of(problem: Problem) -> list[Stage]:
+    """Return a fit's stages: each sample in turn if its mode allows, and then all rows."""
+    params, stages = problem.params, []
+    for sample in problem.samples if problem.mode.takes_shortcuts else ():
+        n_rows = len(sample.rows)
+        if sample.engine is not problem.all_rows and n_rows < problem.survey.n_rows:
+            stop = loop.stop_on_centers(max(params.tol, SAMPLE_TOL / math.sqrt(n_rows)))
+            stages.append(Stage(sample.engine, n_rows, stop, params.max_iter, _smooth_m(problem)))
+    return [*stages, exact_stage(problem, problem.all_rows)]
+
+
+def exact_stage(problem: Problem, engine: Engine) -> Stage:
+    """Return the last stage, which stops as the user asked. `engine` stands for all rows."""
+    params, stops_early = problem.params, problem.mode.stops_early
+    if params.stop == "memberships":  # the textbook's rule is about the textbook's step
+        stop, above = loop.stop_on_memberships(params.tol, engine), math.inf
+    else:
+        stop, above = loop.stop_on_centers(params.tol), _smooth_m(problem)
+    stop = stop if stops_early else loop.never_stop
+    n_rows = problem.survey.n_rows
+    return Stage(engine, n_rows, stop, params.max_iter, above, exact=True, stops_cycles=stops_early)
+
+
+def _smooth_m(problem: Problem) -> float:
+    if not problem.mode.accelerates:
+        return math.inf
+    return 0.0 if problem.survey.n_rows > SMOOTH_ROWS else SMOOTH_M
+
+
+def descend(
+    stages: Sequence[Stage], state: State, observer: Observer, least_separation: float = 0.0
+) -> Run:
+    """Run the stages in turn, handing on the model and what L-BFGS has learnt.
+
+    The run is abandoned once two centres come within a squared distance of `least_separation`.
+    """
+    lbfgs, least = LBFGS(), least_separation
+    for stage in stages:
+        run = _iterate(stage, state, lbfgs, observer, least)
+        if run.ending == "abandoned" or stage is stages[-1]:
+            break
+        # Later sweeps cost more, so from here only a clear collapse is worth a new start.
+        state, least = run.point.stepped, least_separation / 2
+
+    left = stage.max_iter - len(run.history)
+    if stage.exact and run.ending == "converged" and left and run.point.needs_float64():
+        stage = stage._replace(max_iter=left)
+        rest = _iterate(stage, run.point.state.widened(), lbfgs, observer, least)
+        return rest._replace(history=[*run.history, *rest.history])
+    return run
+
+
+def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least: float) -> Run:
+    started = time.perf_counter()
+
+    def watch(run: Run) -> bool:
+        nonlocal started
+        if observer.progress is not None:
+            objective = state.frame.objective_in_units(run.point.objective)
+            seconds, started = time.perf_counter() - started, time.perf_counter()
+            observer.progress(Progress(len(run.history), stage.n_rows, objective, seconds))
+        if least > 0 and passes.separation(run.point.state) < least:
+            return True
+        if stage.exact and observer.save is not None:
+            observer.save(run)
+        return False
+
+    has_gradient = state.geometry.gradient_step and state.rule.gradient_step
+    memory = lbfgs if has_gradient and state.m > stage.accelerate_above else None
+    return loop.iterate(
+        stage.engine, state, stage.stop, stage.max_iter, memory, watch, stage.stops_cycles
+    )

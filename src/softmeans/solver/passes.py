@@ -1,4 +1,4 @@
-"""The passes that the loop makes over a source."""
+"""The passes that a fit makes over an engine's rows, and the distances among centres."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,33 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
-from softmeans.backends.cpu import CpuBackend
+from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
-from softmeans.solver.distinct import TooFewRows
+from softmeans.solver.survey import TooFewRows
 from softmeans.values import Block, Floats, State, Stats
 
-HOST = CpuBackend(1)  # for the few distances among centres
-GLANCE = 16
+HEAD_SHARE = 16  # the change in memberships is first measured on a sixteenth of a block
+MOST_DIRECT_VALUES = 20_000  # of C × C × D; up to it NumPy is faster than calling a kernel
 
 
-def sweep(source: Engine, state: State) -> Stats:
-    return source.total(partial(_sweep, state))
+def sweep(engine: Engine, state: State) -> Stats:
+    """Return a model's sums over all of an engine's rows."""
+    return engine.total(partial(_sweep, state))
 
 
 def _sweep(state: State, backend: Backend, block: Block) -> Stats:
     return backend.sweep(block, state)
 
 
-def memberships_agree(source: Engine, before: State, after: State, tol: float) -> bool:
+def memberships_agree(engine: Engine, before: State, after: State, tol: float) -> bool:
     """Whether the change's Frobenius norm is below `tol`, a row counting by its weight."""
-    return tol > 0 and source.total(partial(_squared_change, before, after, tol**2)) < tol**2
+    return tol > 0 and engine.total(partial(_squared_change, before, after, tol**2)) < tol**2
 
 
 def _squared_change(
     before: State, after: State, enough: float, backend: Backend, block: Block
 ) -> float:
-    """Until the last few iterations, the first few rows alone change by `enough`."""
-
     def of_piece(piece: Block) -> float:
         change = backend.assign(piece, after, "memberships")
         change -= backend.assign(piece, before, "memberships")
@@ -48,25 +47,31 @@ def _squared_change(
         return float(np.nansum(np.einsum("ij,ij->i", change, change) * piece.weights))
 
     row_bytes = len(after.centers) * after.frame.dtype.itemsize
-    if len(block) >= GLANCE * 1024:
-        change = backend.total(of_piece, block.part(0, len(block) // GLANCE), row_bytes)
+    # Until the last few iterations, the first rows alone change by `enough`.
+    if len(block) >= HEAD_SHARE * 1024:
+        change = backend.total(of_piece, block.part(0, len(block) // HEAD_SHARE), row_bytes)
         if change >= enough:
             return change
     return backend.total(of_piece, block, row_bytes)
 
 
-def as_centers(state: State, rows: NDArray[Any], fill: Floats | float = 0.0) -> Floats:
-    """Return rows as centres in the frame, with `fill` for missing values."""
-    centers = state.frame.inward(rows)
-    if state.metric == "cosine":
-        return unit_length(centers)
-    return np.where(np.isnan(centers), fill, centers) if state.missing else centers
+def mean_costs(engine: Engine, state: State) -> Floats:
+    """Return each cluster's mean squared distance, (C,): Σ w u^m d / Σ w u^m."""
+    costs, masses = engine.total(partial(_costs_and_masses, state))
+    return costs / masses
 
 
-def unit_length(points: Floats) -> Floats:
-    """Return each row at length 1; a row of zeros stays."""
-    points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True), 1e-300)
-    return points / np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 1)
+def _costs_and_masses(state: State, backend: Backend, block: Block) -> Floats:
+    def of_piece(piece: Block) -> Floats:
+        weights = backend.assign(piece, state, "memberships").astype(np.float64) ** state.m
+        if state.missing:
+            weights *= 1 - Rows(piece.rows, backend).missing().mean(axis=1, keepdims=True)
+        if piece.weights is not None:
+            weights *= piece.weights[:, None]
+        costs = weights * backend.assign(piece, state, "squared")
+        return np.array([backend.to_host(backend.xp.nansum(x, axis=0)) for x in (costs, weights)])
+
+    return backend.total(of_piece, block, 16 * len(state.centers))
 
 
 def separation(state: State) -> float:
@@ -75,18 +80,28 @@ def separation(state: State) -> float:
 
 
 def center_distances(state: State) -> Floats:
-    """Return the (C, C) squared distances in the model's metric, with an infinite diagonal."""
-    if state.metric != "mahalanobis" and state.centers.size * len(state.centers) < 20_000:
-        gaps = np.abs(state.centers[:, None] - state.centers)
-        squared = (
-            gaps.sum(axis=2) ** 2 if state.metric == "manhattan" else (gaps * gaps).sum(axis=2)
-        )
+    """Return the (C, C) squared distances in the model's geometry, with an infinite diagonal."""
+    centers = state.centers
+    if not state.geometry.arrays and centers.size * len(centers) < MOST_DIRECT_VALUES:
+        squared = state.geometry.squared_distance(centers[:, None], centers)
     else:
-        d = state.centers.shape[1]
-        plain = replace(state, frame=replace(state.frame, origin=np.zeros(d), scale=np.ones(d)))
-        squared = HOST.assign(Block(state.centers.astype(state.frame.dtype)), plain, "squared")
+        d = centers.shape[1]
+        inside = replace(state, frame=replace(state.frame, origin=np.zeros(d), scale=np.ones(d)))
+        squared = HOST.assign(Block(centers.astype(state.frame.dtype)), inside, "squared")
     squared.flat[:: len(squared) + 1] = np.inf
     return squared
+
+
+def relocate(engine: Engine, state: State, lost: NDArray[np.bool_]) -> State:
+    """Move the `lost` centres, or as many as can be, onto the rows farthest from any centre."""
+    farthest = engine.total(partial(_farthest, state, int(lost.sum())))
+    rounding = (8 * np.finfo(state.frame.dtype).eps) ** 2 if state.geometry.normalizes else 0
+    points = farthest.points[farthest.distances > rounding]
+    if not len(points):
+        raise TooFewRows(int((~lost).sum()), len(lost), "rows that this metric tells apart")
+    centers = state.centers.copy()
+    centers[np.flatnonzero(lost)[: len(points)]] = state.as_centers(points)
+    return state.moved(centers)
 
 
 @dataclass(frozen=True)
@@ -95,25 +110,13 @@ class _Farthest:
 
     count: int
     distances: Floats
-    rows: NDArray[Any]
+    points: NDArray[Any]
 
     def __add__(self, other: "_Farthest") -> "_Farthest":
         distances = np.concatenate([self.distances, other.distances])
         chosen = np.unique(distances, return_index=True)[1][::-1][: self.count]
-        rows = np.concatenate([self.rows, other.rows])
-        return _Farthest(self.count, distances[chosen], rows[chosen])
-
-
-def relocate(source: Engine, state: State, lost: NDArray[np.bool_]) -> State:
-    """Move the `lost` centres, or as many as can be, onto the rows farthest from any centre."""
-    farthest = source.total(partial(_farthest, state, int(lost.sum())))
-    rounding = (8 * np.finfo(state.frame.dtype).eps) ** 2 if state.metric == "cosine" else 0
-    rows = farthest.rows[farthest.distances > rounding]
-    if not len(rows):
-        raise TooFewRows(int((~lost).sum()), len(lost), "rows that this metric tells apart")
-    centers = state.centers.copy()
-    centers[np.flatnonzero(lost)[: len(rows)]] = as_centers(state, rows)
-    return replace(state, centers=centers)
+        points = np.concatenate([self.points, other.points])
+        return _Farthest(self.count, distances[chosen], points[chosen])
 
 
 def _farthest(state: State, count: int, backend: Backend, block: Block) -> _Farthest:
@@ -122,7 +125,7 @@ def _farthest(state: State, count: int, backend: Backend, block: Block) -> _Fart
         if piece.weights is not None:
             nearest = backend.xp.where(piece.weights > 0, nearest, 0)
         distances, first = np.unique(backend.to_host(nearest), return_index=True)
-        rows = backend.to_host(piece.rows[first[::-1][:count].copy()])
-        return _Farthest(count, distances[::-1][:count], rows)
+        points = Rows(piece.rows, backend).select(first[::-1][:count].copy()).dense()
+        return _Farthest(count, distances[::-1][:count], points)
 
     return backend.total(of_piece, block, 32)

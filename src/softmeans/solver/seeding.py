@@ -1,87 +1,88 @@
-"""Start centres from a sample: greedy k-means++ and swaps, random rows, or a partition."""
+"""A hard fit of a sample that misses no cluster: greedy k-means++, mended by swaps.
+
+A swap merges two centres that share a cluster, and splits a centre that has two.
+"""
 
 import math
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend
 from softmeans.engine import Engine
-from softmeans.solver.passes import as_centers
+from softmeans.solver.loop import Point, iterate, stop_on_centers
+from softmeans.solver.passes import center_distances
 from softmeans.solver.sampling import Sample
-from softmeans.solver.swaps import swapped
-from softmeans.solver.update import next_state
-from softmeans.values import Block, Floats, State, Stats
+from softmeans.values import Floats, State
+
+SETTLING_TOL, SETTLING_STEPS = 2e-2, 10
+SPLIT_STEPS = 3
+GAIN_FACTOR = 1.5  # a swap tends to gain more than estimated, as the other centres move too
+LEAST_GAIN = 1e-3  # of one cluster's cost
+MOST_FAILURES = 2  # single swaps that fail in a row
+MOST_SWAP_ROUNDS = 30
 
 NOISE_TRIALS = 24
+NOISE_ROUNDS = 3
+FENCE = 4  # noise begins this many interquartile ranges above the third quartile
+MOST_WIDTH = 5  # of a cluster, against the large ones; a wider one is made of outliers
 
 
-def greedy_centers(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
+def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
+    """Return `count` centres: seed, iterate, and make rounds of swaps while they lower J."""
+    engine = sample.engine
+    best = _settle(engine, greedy_centers(sample, blank, count, rng))
+    if best.needs_float64():  # rounding would drown what a swap gains
+        best = _settle(engine, best.state.widened())
+    most_swaps, failures = count, 0
+    for _ in range(MOST_SWAP_ROUNDS if count > 2 else 0):
+        centers, made, gain_over_cost = _propose_swaps(engine, best, most_swaps, rng)
+        if gain_over_cost < 1 / (2 * GAIN_FACTOR):  # no other random split would come close
+            break
+        trial = _settle(engine, best.state.moved(centers)) if made else best
+        if trial.objective < best.objective * (1 - LEAST_GAIN / count):
+            best, failures = trial, 0
+        elif made > 1:
+            most_swaps = made // 2
+        else:
+            failures += 1
+            if failures == MOST_FAILURES:
+                break
+    return best.stepped
+
+
+def hard_fit_with_noise(sample: Sample, blank: State, count: int, rng: Generator) -> State:
+    """As `hard_fit`, and choose the noise distance too."""
+    # A first distance, around the median, keeps the seeding from giving outliers a centre.
+    first = blank.geometry.first_noise
+    hard = _fenced(sample, blank) if first is None else replace(blank, noise=first)
+    # An outlier is still worth a centre at a large distance, so seed again as that shrinks.
+    for _ in range(NOISE_ROUNDS):
+        seeded = hard_fit(sample, hard, count, rng)
+        hard = _fenced(sample, seeded)
+        if hard.noise > seeded.noise / 2:
+            break
+    return hard
+
+
+def greedy_centers(sample: Sample, state: State, count: int, rng: Generator) -> State:
     """k-means++ (Arthur and Vassilvitskii 2007), keeping the best of a few draws at each step."""
-    centers = np.empty((count, sample.rows.shape[1]))
+    centers = np.empty((count, state.centers.shape[1]))
     nearest = np.full(len(sample.rows), state.noise)
-    chances, trials = sample.weights, 2 + int(math.log(count))
+    odds, trials = sample.weights, 2 + int(math.log(count))
     for k in range(count):
-        candidates = _choose(chances, trials, rng)
+        candidates = _choose(odds, trials, rng)
         # Capped distances no longer single out a missed cluster, so try many rows of the noise.
-        if state.noise < np.inf and (in_noise := chances * (nearest >= state.noise)).any():
+        if state.noise < np.inf and (in_noise := odds * (nearest >= state.noise)).any():
             candidates = np.append(candidates, _choose(in_noise, NOISE_TRIALS, rng))
         centers[k], nearest = _best_addition(sample, state, nearest, candidates)
-        chances = nearest * sample.weights
-    return state.moved(centers, None)
+        odds = nearest * sample.weights
+    return state.moved(centers)
 
 
-def hard_clusters(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
-    """Return k-means centres that miss no cluster."""
-    return swapped(sample.source, greedy_centers(sample, replace(state, m=1.0), count, rng), rng)
-
-
-def random_rows(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
-    """Draw rows by weight, without replacement."""
-    with np.errstate(divide="ignore"):
-        order = np.argsort(rng.exponential(size=len(sample.rows)) / sample.weights)
-    order = order[: np.count_nonzero(sample.weights)]
-    return state.moved(as_centers(state, sample.rows[np.resize(order, count)]), state.whiteners)
-
-
-def random_partition(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
-    """The textbook's start, on the sample: over many more rows all centres would be the mean."""
-    memberships = rng.random((len(sample.rows), count))
-    memberships /= memberships.sum(axis=1, keepdims=True)
-    return from_memberships(sample.source, state, memberships)
-
-
-def from_memberships(source: Engine, state: State, memberships: NDArray[Any]) -> State:
-    """Return the centres of an (N, C) partition."""
-    stats = source.total(partial(_partition_sums, state, memberships))
-    if not stats.mass.any(axis=1).all():
-        empty = int(stats.mass.any(axis=1).argmin())
-        raise ValueError(f"init_memberships gives no row to cluster {empty}; each needs one.")
-    blank = replace(state, centers=np.zeros_like(stats.sums))
-    if state.metric == "mahalanobis":
-        blank = replace(blank, metric="euclidean")
-    return state.moved(next_state(blank, stats).centers, state.whiteners)
-
-
-def _partition_sums(
-    state: State, memberships: NDArray[Any], backend: Backend, block: Block
-) -> Stats:
-    def of_piece(piece: Block) -> Stats:
-        pulls = memberships[piece.offset : piece.offset + len(piece)].astype(np.float64) ** state.m
-        if piece.weights is not None:
-            pulls *= backend.to_host(piece.weights)[:, None]
-        rows = backend.to_host(piece.rows)
-        mass = pulls.T @ ~np.isnan(rows) if state.missing else pulls.sum(axis=0)[:, None]
-        return Stats(np.einsum("ic,ij->cj", pulls, as_centers(state, rows)), mass, 0.0)
-
-    return backend.total(of_piece, block, 8 * (block.rows.shape[1] + memberships.shape[1]))
-
-
-def _choose(chances: Floats, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    bounds = chances.cumsum()
+def _choose(odds: Floats, count: int, rng: Generator) -> NDArray[np.intp]:
+    bounds = odds.cumsum()
     return bounds.searchsorted(rng.random(count) * bounds[-1]).clip(max=len(bounds) - 1)
 
 
@@ -89,10 +90,82 @@ def _best_addition(
     sample: Sample, state: State, nearest: Floats, candidates: NDArray[np.intp]
 ) -> tuple[Floats, Floats]:
     """Return the candidate row that lowers the cost most, and the distances with it added."""
-    centers = as_centers(state, sample.rows[candidates])
-    squared = sample.assign(state.moved(centers, None), "squared")
-    closer = np.minimum(squared.T, nearest, order="C")
-    # A row of weight 0 may have no distance at all: a zero row has no direction.
-    closer[:, sample.weights == 0] = 0
+    centers = sample.as_centers(state, candidates)
+    closer = np.minimum(sample.assign(state.moved(centers), "squared").T, nearest, order="C")
+    closer[:, sample.weights == 0] = 0  # such a row is unchecked, and its distance may be NaN
     best = np.einsum("ki,i->k", closer, sample.weights).argmin()
     return centers[best], closer[best]
+
+
+def _settle(engine: Engine, state: State) -> Point:
+    return iterate(engine, state, stop_on_centers(SETTLING_TOL), SETTLING_STEPS).point
+
+
+def _propose_swaps(
+    engine: Engine, at: Point, most: int, rng: Generator
+) -> tuple[Floats, int, float]:
+    """Pair the cheapest merges with the best splits.
+
+    Return the centres, the swaps made, and the best split's gain over the cheapest merge's cost.
+    """
+    state, mass = at.stepped, at.stats.mass.mean(axis=1)
+    halves, gains = _splits(engine, at, rng)
+    merges = _ward(mass[:, None], mass, center_distances(state))
+    partners, costs = merges.argmin(axis=1), merges.min(axis=1)
+    # A centre can also go by leaving its rows to the noise.
+    removals = np.minimum(costs, mass * state.noise) if state.noise < np.inf else costs
+
+    centers, used, made = state.centers.copy(), set[int](), 0
+    splitting = np.argsort(-gains).tolist()
+    for leaving in np.argsort(removals).tolist():
+        partner, merging = int(partners[leaving]), costs[leaving] == removals[leaving]
+        pair = {leaving, partner} if merging else {leaving}
+        if used & pair:
+            continue
+        split = next((k for k in splitting if k not in used and k not in pair), None)
+        factor = 1 if made else GAIN_FACTOR  # only a round's first swap may be a gamble
+        if split is None or made == most or factor * gains[split] <= removals[leaving]:
+            break
+        if merging:
+            share = mass[leaving] / max(mass[leaving] + mass[partner], 1e-300)
+            centers[partner] += share * (centers[leaving] - centers[partner])
+        centers[[split, leaving]] = halves[:, split]
+        used |= pair | {split}
+        made += 1
+    gain_over_cost = float(gains.max()) / max(float(removals.min()), 1e-300)
+    return state.geometry.normalize(centers), made, gain_over_cost
+
+
+def _splits(engine: Engine, at: Point, rng: Generator) -> tuple[Floats, Floats]:
+    """Split every cluster at once. Return the (2, C, D) halves and what each split gains."""
+    centers = at.stepped.centers
+    nudge = rng.standard_normal(centers.shape) * 0.05 * np.sqrt(at.spread() / centers.shape[1])
+    state = at.state.moved(np.concatenate([centers + nudge, centers - nudge]))
+    for _ in range(SPLIT_STEPS):
+        point = Point(engine, state)
+        state = point.stepped
+    halves, masses = state.centers.reshape(2, *centers.shape), point.stats.mass.mean(axis=1)
+    squared = state.geometry.squared_distance(halves[0], halves[1])
+    return halves, _ward(masses[: len(centers)], masses[len(centers) :], squared)
+
+
+def _ward(mass: Floats, other_mass: Floats, squared: Floats) -> Floats:
+    """What merging two clusters adds to J (Ward 1963)."""
+    return (mass * other_mass / (mass + other_mass + 1e-300) + 1e-300) * squared
+
+
+def _fenced(sample: Sample, state: State) -> State:
+    """Put the noise cluster at a fence well past the widest cluster's distances."""
+    state = replace(state, noise=np.inf)
+    labels, distances = sample.assign(state, "labels"), np.sqrt(sample.assign(state, "nearest"))
+    fences, shares = np.zeros((2, len(state.centers)))
+    for cluster in range(len(state.centers)):
+        members = (labels == cluster) & (sample.weights > 0)
+        if members.any():
+            weights = sample.weights[members]
+            low, high = np.quantile(
+                distances[members], [0.25, 0.75], weights=weights, method="inverted_cdf"
+            )
+            fences[cluster], shares[cluster] = high + FENCE * (high - low), weights.sum()
+    usual = fences[shares >= shares.mean() / 4].max()
+    return replace(state, noise=float(fences[fences <= MOST_WIDTH * usual].max() or 1) ** 2)

@@ -1,113 +1,189 @@
-"""One run of a fit: its start, its m, and the stages that its model goes through."""
+"""Where a run begins: seeded, random or given centres, and the clusters' first shapes."""
 
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.solver import passes, seeding, variants
-from softmeans.solver.descent import Descent
-from softmeans.solver.fuzzifier import LADDER, fuzziest, probe_m
-from softmeans.solver.loop import Run
+from softmeans.backends import Backend
+from softmeans.data.rows import Rows
+from softmeans.engine import Engine
+from softmeans.models.base import hardened, unshaped
+from softmeans.solver import passes, seeding
+from softmeans.solver.loop import Point, iterate, stop_on_centers
+from softmeans.solver.prepare import Problem
 from softmeans.solver.sampling import Sample
-from softmeans.values import State
+from softmeans.solver.softness import probe_m
+from softmeans.values import Block, Floats, State, Stats
 
-SEEDING, START = 1, 2  # purposes of random numbers
-NOISE_ROUNDS = 3
+SEEDING, RANDOM_START = 1, 2  # the purposes of `Problem.rng`
+SHAPE_STARTS = 3  # of each random kind
+SHAPE_TOL, SHAPE_STEPS = 3e-3, 40
+ROWS_PER_DIMENSION = 5
 
 
-class Attempt:
-    """The `number`th of a fit's `n_init` runs."""
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The start of the `number`th of a fit's `n_init` runs."""
 
-    def __init__(
-        self, descent: Descent, n_clusters: int, number: int, memberships: NDArray[Any] | None
-    ) -> None:
-        self.descent, self.problem, self.params = descent, descent.problem, descent.params
-        self.n_clusters, self.number, self.memberships = n_clusters, number, memberships
-        init = self.params.init
-        self.kind = (
-            "memberships" if memberships is not None else init if isinstance(init, str) else "array"
-        )
+    problem: Problem
+    n_clusters: int
+    memberships: NDArray[Any] | None = None  # (N, C), in the place of `init`
+    number: int = 0
 
     @property
-    def sample(self) -> Sample:
-        return self.problem.levels[0]
+    def fixes_order(self) -> bool:
+        """Whether the user gave centres or memberships, and so numbered the clusters."""
+        return self.memberships is not None or not isinstance(self.problem.params.init, str)
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether it is the default start, from `hard`."""
+        return not self.fixes_order and self.problem.params.init == "k-means++"
 
     @cached_property
     def hard(self) -> State:
-        """k-means centres on the sample: the default start, and the measure of a collapse."""
-        blank, rng = self.problem.blank, self.problem.rng(SEEDING, self.number)
-        if self.params.noise_distance != "auto":
-            return seeding.hard_clusters(self.sample, blank, self.n_clusters, rng)
-        hard = variants.with_rough_noise(self.sample, blank)
-        # An outlier is worth a centre at a large noise distance, so seed again as that shrinks.
-        for _ in range(NOISE_ROUNDS):
-            seeded = seeding.hard_clusters(self.sample, hard, self.n_clusters, rng)
-            hard = variants.with_noise(self.sample, seeded)
-            if hard.noise > seeded.noise / 2:
-                break
-        return hard
+        """A hard fit of the first sample: the default start, and the yardstick of a collapse."""
+        problem, rng = self.problem, self.problem.rng(SEEDING, self.number)
+        finds_noise = problem.params.noise_distance == "auto"
+        seed = seeding.hard_fit_with_noise if finds_noise else seeding.hard_fit
+        return seed(problem.samples[0], problem.blank, self.n_clusters, rng)
 
-    def run(self, m: float | None) -> Run:
-        """Fit at this m, or choose one."""
-        if self.kind != "k-means++":
-            start = self._start(m or probe_m(self.sample, self.hard))
-            return self.finish(self.descent.solve(start))
-        start = self.hard
-        if self.params.algorithm == "gk":
-            start = replace(start, m=m or probe_m(self.sample, start))
-            rng = self.problem.rng(START, self.number)
-            start = variants.best_shapes(self.sample, start, m is None, rng)
-        if m is None and self.params.solver == "auto" and self.params.tol > 0:
-            return self.finish(fuzziest(start, self.descent.solve))
-        return self.finish(self.descent.solve(replace(start, m=m or probe_m(self.sample, start))))
+    def state(self, m: float | None) -> State:
+        """Return the first model at this m.
 
-    def finish(self, run: Run) -> Run:
-        """A possibilistic fit goes on from the fuzzy one."""
-        if self.params.algorithm != "pcm" or run.point.state.rule != "fuzzy":
-            return run
-        state = variants.possibilistic(self.problem.all_rows, run.point, self.params.classic)
-        return self.descent.solve(replace(state, m=max(state.m, LADDER[-1])))
+        With no m, the default start stays hard, for the run to choose one. Any other start
+        takes the m that works on the sample.
+        """
+        problem = self.problem
+        if not self.is_seeded:
+            return self._unseeded(m or probe_m(problem, self.hard))
+        if not problem.params.geometry.arrays:
+            return self.hard if m is None else problem.softened(self.hard, m)
+        return self._best_shapes(m or probe_m(problem, self.hard), harden=m is None)
 
-    def _start(self, m: float) -> State:
-        problem, rng = self.problem, self.problem.rng(START, self.number)
-        noise = self.hard.noise if self.params.noise_distance == "auto" else problem.blank.noise
-        state = replace(problem.blank, m=m, noise=noise)
+    def _unseeded(self, m: float) -> State:
+        problem, params = self.problem, self.problem.params
+        noise = self.hard.noise if params.noise_distance == "auto" else problem.blank.noise
+        state = problem.softened(replace(problem.blank, noise=noise), m)
         if self.memberships is not None:
-            state = seeding.from_memberships(problem.source, state, self.memberships)
-        elif self.kind == "array":
-            state = state.moved(self._given_centers(), None)
+            state = _from_memberships(problem.engine, state, self.memberships)
+        elif isinstance(params.init, str):
+            draw = _random_rows if params.init == "random" else _random_partition
+            rng = problem.rng(RANDOM_START, self.number)
+            state = draw(problem.samples[0], state, self.n_clusters, rng)
         else:
-            draw = seeding.random_rows if self.kind == "random" else seeding.random_partition
-            state = draw(self.sample, state, self.n_clusters, rng)
-        state = self._without_twins(state)
-        if self.params.algorithm != "gk":
-            return state
-        if self.kind == "array":
-            return variants.round_shapes(state)
-        return variants.pooled_shapes(self.sample, state)
+            given = state.moved(self._given_centers())
+            return params.geometry.start(self._without_duplicates(given))
+        return self._pooled_shapes(self._without_duplicates(state))
 
-    def _given_centers(self) -> NDArray[np.float64]:
-        centers, blank = np.asarray(self.params.init, np.float64), self.problem.blank
+    def _given_centers(self) -> Floats:
+        centers, blank = np.asarray(self.problem.params.init, np.float64), self.problem.blank
         if centers.shape[1] != blank.centers.shape[1]:
             raise ValueError(
                 f"init must have shape (n_clusters, n_features) = "
                 f"({self.n_clusters}, {blank.centers.shape[1]}); got {centers.shape}."
             )
-        if blank.metric == "cosine" and not centers.any(axis=1).all():
-            raise ValueError("The cosine metric needs directions, but a row of init is all zeros.")
+        undefined = blank.geometry.undefined(Rows(centers))
+        if undefined is not None and undefined.any():
+            raise ValueError(blank.geometry.undefined_because.format(row="a row of init"))
         # A centre this far out attracts nothing either way, and its distances stay finite.
         farthest = np.finfo(blank.frame.dtype).max ** 0.45 / centers.shape[1]
-        return passes.as_centers(blank, centers).clip(-farthest, farthest)
+        return blank.as_centers(centers).clip(-farthest, farthest)
 
-    def _without_twins(self, state: State) -> State:
-        """Centres that start in the same place would never part."""
+    def _without_duplicates(self, state: State) -> State:
+        """Move duplicate centres apart, as the iteration never would."""
         while passes.separation(state) == 0 and state.m > 1:
-            twins = np.ones(self.n_clusters, bool)
-            twins[np.unique(state.centers, axis=0, return_index=True)[1]] = False
-            if not twins.any():
+            duplicates = np.ones(self.n_clusters, bool)
+            duplicates[np.unique(state.centers, axis=0, return_index=True)[1]] = False
+            if not duplicates.any():
                 break
-            state = passes.relocate(self.problem.all_rows, state, twins)
+            state = passes.relocate(self.problem.all_rows, state, duplicates)
         return state
+
+    def _pooled_shapes(self, state: State) -> State:
+        """Give every cluster the shape of the whole data, which is what a random partition has."""
+        geometry = self.problem.params.geometry
+        if not geometry.arrays:
+            return state
+        whole = geometry.start(replace(state.selected([0]), noise=np.inf))
+        whole = geometry.update(whole, passes.sweep(self.problem.samples[0].engine, whole))[0]
+        copies = whole.selected([0] * len(state.centers))
+        return replace(copies, centers=state.centers, noise=state.noise)
+
+    def _best_shapes(self, m: float, harden: bool) -> State:
+        """Try random starts beside `hard`, which cuts long clusters across and would stay so.
+
+        With `harden` they are compared, and returned, as hard fits, since blurring lowers J.
+        """
+        problem, sample = self.problem, self.problem.samples[0]
+        seeded, rng = problem.softened(self.hard, m), problem.rng(RANDOM_START, self.number)
+
+        def settle(state: State) -> Point:
+            return iterate(sample.engine, state, stop_on_centers(SHAPE_TOL), SHAPE_STEPS).point
+
+        points = [settle(problem.params.geometry.start(self.hard if harden else seeded))]
+        # With few rows for each dimension, any partition is flat, and has next to no cost.
+        if len(sample.rows) >= ROWS_PER_DIMENSION * seeded.centers.size:
+            pooled = self._pooled_shapes(seeded)
+            for draw in (_random_partition, _random_rows) * SHAPE_STARTS:
+                point = settle(draw(sample, pooled, self.n_clusters, rng))
+                points.append(settle(hardened(point.stepped)) if harden else point)
+        return min(points, key=lambda point: point.objective).stepped
+
+
+def checked_memberships(given: Any, problem: Problem, n_clusters: int) -> NDArray[Any] | None:
+    """Return `init_memberships` as an (N, C) array, or raise ValueError."""
+    if given is None:
+        return None
+    memberships, shape = np.asarray(given), (problem.survey.n_rows, n_clusters)
+    if memberships.shape != shape:
+        raise ValueError(
+            f"init_memberships must have shape (n_samples, n_clusters) = {shape}; "
+            f"got {memberships.shape}."
+        )
+    if memberships.dtype.kind not in "biuf" or not 0 <= memberships.min() <= memberships.max() <= 1:
+        raise ValueError("init_memberships must be numbers from 0 to 1.")
+    return memberships
+
+
+def _random_rows(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
+    """Draw rows by weight, without replacement."""
+    with np.errstate(divide="ignore"):
+        order = np.argsort(rng.exponential(size=len(sample.rows)) / sample.weights)
+    order = order[: np.count_nonzero(sample.weights)]
+    return state.moved(sample.as_centers(state, np.resize(order, count)))
+
+
+def _random_partition(sample: Sample, state: State, count: int, rng: np.random.Generator) -> State:
+    """The textbook's start, on the sample: over many more rows all centres would be the mean."""
+    memberships = rng.random((len(sample.rows), count))
+    memberships /= memberships.sum(axis=1, keepdims=True)
+    return _from_memberships(sample.engine, state, memberships)
+
+
+def _from_memberships(engine: Engine, state: State, memberships: NDArray[Any]) -> State:
+    """Return the model with the centres of an (N, C) partition."""
+    stats = engine.total(partial(_partition_sums, state, memberships))
+    if not stats.mass.any(axis=1).all():
+        empty = int(stats.mass.any(axis=1).argmin())
+        raise ValueError(f"init_memberships gives no row to cluster {empty}; each needs one.")
+    blank = unshaped(state).moved(np.zeros_like(stats.sums))
+    return state.moved(blank.geometry.update(blank, stats)[0].centers)
+
+
+def _partition_sums(
+    state: State, memberships: NDArray[Any], backend: Backend, block: Block
+) -> Stats:
+    def of_piece(piece: Block) -> Stats:
+        rows = Rows(piece.rows, backend).on_host()
+        weights = memberships[piece.offset : piece.offset + len(piece)].astype(np.float64)
+        weights = weights**state.m
+        if piece.weights is not None:
+            weights *= backend.to_host(piece.weights)[:, None]
+        mass = weights.T @ ~rows.missing() if state.missing else weights.sum(axis=0)[:, None]
+        return Stats(np.einsum("ic,ij->cj", weights, state.as_centers(rows.dense())), mass, 0.0)
+
+    return backend.total(of_piece, block, 8 * (state.centers.shape[1] + memberships.shape[1]))

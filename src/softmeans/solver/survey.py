@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
+from softmeans.data.rows import Rows
 from softmeans.engine import Engine
-from softmeans.params import Params
+from softmeans.models.base import Geometry
 from softmeans.values import Block
 
 
@@ -22,11 +23,13 @@ class Fault:
     column: int = 0
 
     def error(self, row: str, columns: tuple[str, ...] | None) -> ValueError:
-        return ValueError(self.message.format(row=row, column=name_column(self.column, columns)))
+        return ValueError(self.message.format(row=row, column=_name_column(self.column, columns)))
 
 
 @dataclass(frozen=True)
 class Survey:
+    """What the first pass finds in some rows. Surveys add, as sums do."""
+
     n_rows: int
     n_positive: int  # rows whose weight is not 0
     most_weight: float
@@ -57,34 +60,35 @@ class Survey:
         return np.full_like(like, self.n_positive == 0) if self.absent is None else self.absent
 
 
-def name_column(column: int, columns: tuple[str, ...] | None) -> str:
+def _name_column(column: int, columns: tuple[str, ...] | None) -> str:
     return f"column {column}" if columns is None else f'column "{columns[column]}"'
 
 
-def survey_source(source: Engine, params: Params) -> Survey:
-    survey = source.total(partial(survey_block, params))
+def survey_all(engine: Engine, geometry: Geometry) -> Survey:
+    """Survey all rows, and raise ValueError for the first that the geometry cannot take."""
+    survey = engine.total(partial(survey_block, geometry))
     if survey.fault is not None:
-        raise survey.fault.error(source.locate(survey.fault.row), source.columns)
+        raise survey.fault.error(engine.locate(survey.fault.row), engine.columns)
     if survey.n_positive == 0:
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
     return survey
 
 
-def require_every_column(survey: Survey, source: Engine) -> None:
+def require_every_column(survey: Survey, engine: Engine) -> None:
+    """Raise ValueError if a column has no values."""
     if survey.absent is not None and survey.absent.any():
-        column = name_column(int(survey.absent.argmax()), source.columns)
+        column = _name_column(int(survey.absent.argmax()), engine.columns)
         raise ValueError(f"There are no values in {column}: all are missing. Leave it out.")
 
 
-def survey_block(params: Params, backend: Backend, block: Block) -> Survey:
-    refuses_nan = {"cosine": "The cosine metric"}.get(params.metric)
-    refuses_nan = "Gustafson-Kessel" if params.algorithm == "gk" else refuses_nan
-    task = partial(_survey_piece, backend, refuses_nan, params.metric == "cosine")
-    return backend.total(task, block, block.rows.shape[1] * block.rows.dtype.itemsize)
+def survey_block(geometry: Geometry, backend: Backend, block: Block) -> Survey:
+    """Survey one block. A bad value is returned as its `fault`, and not raised."""
+    task = partial(_survey_piece, geometry, backend)
+    return backend.total(task, block, Rows(block.rows).row_bytes)
 
 
-def _survey_piece(backend: Backend, refuses_nan: str | None, cosine: bool, piece: Block) -> Survey:
-    xp, rows, weights = backend.xp, piece.rows, piece.weights
+def _survey_piece(geometry: Geometry, backend: Backend, piece: Block) -> Survey:
+    xp, rows, weights = backend.xp, Rows(piece.rows, backend), piece.weights
     faults: list[Fault] = []
 
     def note(message: str, bad: Any) -> None:
@@ -99,23 +103,83 @@ def _survey_piece(backend: Backend, refuses_nan: str | None, cosine: bool, piece
             message = "The weight of {row} is negative or not finite; weights must be 0 or more."
             note(message, ~(xp.isfinite(weights) & (weights >= 0)))
 
-    low, high, absent = float(rows.min()), float(rows.max()), None
-    if np.isnan(low):
-        gaps = xp.isnan(rows)
-        if refuses_nan:
+    (low, high, missing), absent = rows.extremes(), None
+    if missing is not None:
+        if not geometry.takes_missing:
             message = " cannot take missing values (NaN), and there is one in {row}, {column}."
-            note(f"{refuses_nan}{message} Fill it in or leave the row out.", gaps)
-        unknown = gaps if weights is None else gaps | (weights == 0)[:, None]
+            note(f"{geometry.title}{message} Fill it in or leave the row out.", missing)
+        unknown = missing if weights is None else missing | (weights == 0)[:, None]
         absent = backend.to_host(unknown[:256].all(0))
         if absent.any():  # seldom, and CuPy is slow to reduce down the columns
             absent = backend.to_host(unknown.all(0))
-        low = float(xp.where(gaps, np.inf, rows).min())
-        high = float(xp.where(gaps, -np.inf, rows).max())
     if low == -np.inf or high == np.inf:
         message = "There is an infinite value in {row}, {column}. Correct it, or make it NaN."
-        note(message, xp.isinf(rows))
-    if cosine and bool((rows[:, 0] == 0).any()):
-        zero = ~(rows != 0).any(axis=1)
-        message = "The cosine metric needs a direction, but {row} is all zeros. Leave it out."
-        note(message, zero if weights is None else zero & (weights > 0))
+        note(message, rows.infinite())
+    if (undefined := geometry.undefined(rows)) is not None:
+        message = f"{geometry.undefined_because} Leave it out."
+        note(message, undefined if weights is None else undefined & (weights > 0))
     return Survey(len(piece), n_positive, most_weight, low, high, absent, next(iter(faults), None))
+
+
+class TooFewRows(ValueError):
+    """At most `n_rows` rows can be told apart, and more clusters were asked for."""
+
+    def __init__(self, n_rows: int, n_clusters: int, kind: str) -> None:
+        super().__init__(n_rows, n_clusters, kind)
+        self.n_rows = n_rows
+
+    def __str__(self) -> str:
+        return (
+            "The data has only {0} {2}, fewer than n_clusters={1}. Ask for at most {0} clusters."
+        ).format(*self.args)
+
+
+def require_distinct_rows(
+    engine: Engine, n_rows: int, some: Rows, n_clusters: int, geometry: Geometry
+) -> None:
+    """Raise ValueError unless each cluster can have a row. `some` usually spare the pass."""
+    if n_rows < n_clusters:
+        advice = "Ask for fewer clusters."
+        if engine.n_features >= n_clusters:
+            advice += f" With {engine.n_features} columns, the array may be transposed."
+        raise ValueError(
+            f"There are {n_rows} rows (n_samples={n_rows}), fewer than "
+            f"n_clusters={n_clusters}. {advice}"
+        )
+    for rows in some.select(np.s_[:: len(some) // (4 * n_clusters) + 1]), some:
+        if len(_distinct(rows, geometry)) >= n_clusters:
+            return
+    count = len(engine.total(partial(_distinct_in_block, n_clusters, geometry)).keys)
+    if count < n_clusters:
+        kind = geometry.distinct_rows + " of positive weight" * engine.weighted
+        raise TooFewRows(count, n_clusters, kind)
+
+
+@dataclass(frozen=True)
+class _Distinct:
+    """The bytes of rows that differ: all of them, unless there are `enough`."""
+
+    enough: int
+    keys: set[bytes]
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        done = len(self.keys) >= self.enough
+        return self if done else _Distinct(self.enough, self.keys | other.keys)
+
+
+def _distinct(rows: Rows, geometry: Geometry) -> set[bytes]:
+    points = geometry.canonical(rows.dense().astype(np.float64, order="C"))
+    points = points[~np.isnan(points).all(axis=1)] + 0.0  # −0 + 0 is 0
+    return set(points.view(f"V{8 * points.shape[1]}").ravel().tolist())
+
+
+def _distinct_in_block(
+    enough: int, geometry: Geometry, backend: Backend, block: Block
+) -> _Distinct:
+    def of_piece(piece: Block) -> _Distinct:
+        rows = Rows(piece.rows, backend)
+        rows = rows if piece.weights is None else rows.select(piece.weights > 0)
+        # This pass is made only if nearly all rows are the same, so most are in runs.
+        return _Distinct(enough, _distinct(rows.without_runs(), geometry))
+
+    return backend.total(of_piece, block, 8 * block.rows.shape[1] + 64)

@@ -7,43 +7,42 @@ from functools import partial
 import numpy as np
 
 from softmeans.backends import Backend
+from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
-from softmeans.params import Params
+from softmeans.models.base import hardened, unshaped, with_rule
 from softmeans.solver import passes
-from softmeans.solver.frames import objective_in_units
-from softmeans.solver.prediction import state_for
+from softmeans.solver.predict import state_for
 from softmeans.solver.sampling import Sample, uniform_sample
 from softmeans.solver.survey import Survey
-from softmeans.solver.update import next_state
 from softmeans.values import Block, Floats, Result, State
 
 SILHOUETTE_ROWS = 2048
 SILHOUETTE_PANEL = 256  # rows whose distances to the whole sample are held at once
 
 
-def validity(result: Result, source: Engine) -> dict[str, float]:
+def validity(result: Result, engine: Engine) -> dict[str, float]:
     """Return the indices of a model on some rows. Those that need two clusters are NaN for one."""
-    state, survey = state_for(result, source)
-    return indices(
-        source, state, silhouette_sample(source, survey, result.params, len(state.centers))
-    )
+    state, survey = state_for(result, engine)
+    return indices(engine, state, silhouette_sample(engine, survey, len(state.centers)))
 
 
-def silhouette_sample(source: Engine, survey: Survey, params: Params, n_clusters: int) -> Sample:
-    return uniform_sample(source, survey, max(SILHOUETTE_ROWS, 8 * n_clusters), 0, params)
+def silhouette_sample(engine: Engine, survey: Survey, n_clusters: int) -> Sample:
+    """Return the rows whose silhouettes are measured; they do not depend on the fit's seed."""
+    return uniform_sample(engine, survey, max(SILHOUETTE_ROWS, 8 * n_clusters), 0)
 
 
-def indices(source: Engine, state: State, sample: Sample) -> dict[str, float]:
-    # The indices are defined for memberships that sum to one, which typicalities do not.
-    state = replace(state, rule="fuzzy", etas=None)
+def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
+    """Return the six indices by name: the silhouette on `sample`, the others on all rows."""
+    if state.rule.starts_from is not None:  # the indices need memberships that sum to 1
+        state = with_rule(state, state.rule.partition)
     count, frame = len(state.centers), state.frame
-    whole = replace(_plain(state), centers=state.centers[:1], m=1.0)
-    sums, stats, whole_stats = source.total(partial(_index_sums, state, whole)).parts
+    whole = hardened(_plain(state)).selected([0])
+    sums, stats, whole_stats = engine.total(partial(_index_sums, state, whole)).parts
     weight, squares, entropy = sums
     coefficient = float(squares / weight)
 
-    mean = frame.outward(next_state(whole, whole_stats).centers)
-    from_mean = passes.HOST.assign(Block(mean), state, "squared")[0]
+    mean = frame.outward(whole.geometry.update(whole, whole_stats)[0].centers)
+    from_mean = HOST.assign(Block(mean), state, "squared")[0]
     between = float(stats.mass.mean(axis=1) @ from_mean)
     separation = passes.separation(state) * float(weight) * frame.weight_scale
     several = count > 1
@@ -56,15 +55,14 @@ def indices(source: Engine, state: State, sample: Sample) -> dict[str, float]:
         "xie_beni": (stats.objective / separation if separation else math.inf)
         if several
         else math.nan,
-        "fukuyama_sugeno": objective_in_units(frame, stats.objective - between),
+        "fukuyama_sugeno": frame.objective_in_units(stats.objective - between),
         "fuzzy_silhouette": _silhouette(sample, state) if several else math.nan,
     }
 
 
 def _plain(state: State) -> State:
     """The model's metric between two rows: clusters' shapes and noise play no part."""
-    metric = "euclidean" if state.metric == "mahalanobis" else state.metric
-    return replace(state, metric=metric, whiteners=None, noise=np.inf)
+    return replace(unshaped(state), noise=np.inf)
 
 
 class _Sums:
@@ -84,7 +82,8 @@ def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> _
             u = xp.concatenate([u, xp.maximum(1 - u.sum(axis=1, keepdims=True), 0)], axis=1)
         weights = piece.weights
         if state.missing:
-            weights = ~xp.isnan(piece.rows).all(axis=1) * (1.0 if weights is None else weights)
+            empty = Rows(piece.rows, backend).missing().all(axis=1)
+            weights = ~empty * (1.0 if weights is None else weights)
         weighted = u if weights is None else xp.nan_to_num(u * weights.astype(np.float64)[:, None])
         squares = xp.nansum(weighted * u) if weights is not None else (u * u).sum()
         logs = xp.log(xp.fmax(u, 1e-30))
@@ -112,8 +111,7 @@ def _silhouette(sample: Sample, state: State) -> float:
     for cluster in np.flatnonzero(sizes):
         members = np.flatnonzero(labels == cluster)
         for panel in np.array_split(members, -(-len(members) // SILHOUETTE_PANEL)):
-            rows = passes.as_centers(plain, sample.rows[panel], fill=state.centers[cluster])
-            others = plain.moved(rows, None)
+            others = plain.moved(sample.as_centers(plain, panel, fill=state.centers[cluster]))
             distances = sample.assign(others, "distances")
             distances[panel, np.arange(len(panel))] = 0  # even where a value was filled in
             totals[:, cluster] += np.einsum(
@@ -121,13 +119,14 @@ def _silhouette(sample: Sample, state: State) -> float:
             )
 
     own = np.arange(len(labels)), labels.clip(0)
-    # A row of weight w is w rows; a sampled row stands for others, but only it is left out.
-    company = sizes[own[1]] - weights[weights > 0].min()
-    inside = totals[own] / np.maximum(company, 1e-300)
+    # The weight of the other rows in a row's cluster. A row of weight w counts as w rows, and a
+    # sampled row stands for others too, so only the least weight is left out.
+    mates = sizes[own[1]] - weights[weights > 0].min()
+    inside = totals[own] / np.maximum(mates, 1e-300)
     means = np.divide(totals, sizes, out=np.full_like(totals, np.inf), where=sizes > 0)
     means[own] = np.inf
     outside = means.min(axis=1)
     widths = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
     # Noise counts as 0, or leaving out whole clusters would score best.
     kept = weights.sum() / everything
-    return float(kept * (np.where(company > 0, widths, 0) @ clarity) / clarity.sum())
+    return float(kept * (np.where(mates > 0, widths, 0) @ clarity) / clarity.sum())

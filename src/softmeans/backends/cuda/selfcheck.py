@@ -8,6 +8,7 @@ from softmeans.backends.cpu import CpuBackend
 from softmeans.backends.cuda.backend import CudaBackend
 from softmeans.backends.cuda.device import INSTALL, Device
 from softmeans.backends.cuda.plan import bucket
+from softmeans.models import geometry_named, rule_named
 from softmeans.values import Block, Frame, State
 
 TOLERANCE = 1e-3  # of the largest value: far above rounding, far below any real fault
@@ -31,7 +32,7 @@ def _compare(device: Device, n_features: int, n_centers: int) -> str | None:
     rows = centers[rng.integers(n_centers, size=n_rows)] + rng.normal(size=(n_rows, n_features)) / 4
     block = Block(rows.astype(np.float32), rng.uniform(size=n_rows))
     frame = Frame(np.zeros(n_features), np.ones(n_features), np.dtype(np.float32))
-    state = State(frame, centers, 2.0)
+    state = State(frame, centers, geometry_named("euclidean"), rule_named("fuzzy"), 2.0)
 
     answers = []
     for backend in CudaBackend(device), CpuBackend(1):

@@ -12,26 +12,30 @@ MOST_PAIRS = 24
 MOST_BYTES = 8 * 2**20  # beyond this, reading the pairs would rival a pass
 
 
-class Curvature:
+class LBFGS:
     """The last few moves and changes of gradient, in the compact form of Byrd, Nocedal and
     Schnabel (1994): a few matrix products take the place of the two loops."""
 
-    def __init__(self, size: int) -> None:
+    count = 0  # of the pairs learnt since it last forgot
+
+    def _allocate(self, size: int) -> None:
         capacity = min(max(MOST_BYTES // (16 * size), 3), MOST_PAIRS)
         self._moves, self._changes = np.zeros((2, capacity, size))
         self._products = np.zeros(capacity)  # move · change
         self._inverse = np.zeros((capacity, capacity))  # of (older move · newer change)
-        self.count = 0
 
     def forget(self) -> None:
-        self._inverse[:] = 0
+        """Drop every pair, so that the next step is Bezdek's."""
         self.count = 0
 
     def learn(self, move: Floats, change: Floats) -> None:
+        """Take in a move and the change of gradient along it, unless J curves down there."""
         move, change = move.ravel(), change.ravel()
         product = _times(move[None], change)[0]
         if not product > 0:
             return
+        if not self.count:
+            self._allocate(len(move))
         slot, inverse = self.count % len(self._products), self._inverse
         inverse[slot] = inverse[:, slot] = 0  # drops the oldest pair
         self._moves[slot], self._changes[slot], self._products[slot] = move, change, product
@@ -39,10 +43,11 @@ class Curvature:
         inverse[slot, slot] = 1 / product
         self.count += 1
 
-    def step(self, gradient: Floats, stiffness: Floats) -> Floats:
-        """Return what to subtract from the centres."""
+    def step(self, gradient: Floats, preconditioner: Floats) -> Floats:
+        """Return the move to subtract from the model. At least one pair must have been learnt."""
         first = self._inverse @ _times(self._moves, gradient.ravel())
-        plain = (gradient - _times(self._changes.T, first).reshape(gradient.shape)) / stiffness
+        plain = gradient - _times(self._changes.T, first).reshape(gradient.shape)
+        plain /= preconditioner
         second = (self._products * first - _times(self._changes, plain.ravel())) @ self._inverse
         return plain + _times(self._moves.T, second).reshape(gradient.shape)
 

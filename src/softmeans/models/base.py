@@ -1,0 +1,153 @@
+"""What the solver asks of a model. Every default is the safe answer, which is never wrong.
+
+The distances and memberships of rows are computed by the kernels; all else about a model is here.
+Points and centres are in the frame's coordinates.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from softmeans.models import geometry_named, rule_named
+from softmeans.values import Array, Floats, State, Stats
+
+if TYPE_CHECKING:
+    from softmeans.data.rows import Rows
+
+
+@dataclass(frozen=True)
+class Geometry(ABC):
+    """How far a row is from a cluster, and how a sweep's sums move the cluster."""
+
+    name: str  # its key in the table
+
+    kernel: ClassVar[str]  # the name under which the backends measure it
+    title: ClassVar[str]  # starts a message, as "The cosine metric"
+    # Its per-cluster arrays in `State.arrays`, each with its number of axes of length D.
+    arrays: ClassVar[Mapping[str, int]] = {}
+    without_arrays: ClassVar[str | None] = None  # if it has any: the geometry that seeds it
+
+    takes_missing = False  # NaN is a missing value, and no error
+    takes_float32 = False  # float32 rows may be computed in float32
+    shift_invariant = False  # the data may be shifted and rescaled
+    gradient_step = False  # `update` is a scaled gradient step on J, as quasi-Newton steps need
+    normalizes = False  # the kernels rescale each row, so no value is too large and none is exact
+    first_noise: ClassVar[float | None] = None  # a squared distance that is far in any data
+    compares = "rows as they are"  # for messages: why it is not `shift_invariant`
+    distinct_rows = "distinct rows"  # for messages: what `canonical` tells apart
+    undefined_because = ""  # for messages, with a place for {row}: why `undefined` flags it
+
+    @abstractmethod
+    def squared_distance(self, a: Floats, b: Floats) -> Floats:
+        """Return d between points along the last axis, leaving any per-cluster arrays aside."""
+
+    def normalize(self, points: Floats) -> Floats:
+        """Return (n, D) points as the kernels see rows, which is also the form of a centre."""
+        return points
+
+    def canonical(self, points: Floats) -> Floats:
+        """Return (n, D) points in a form that is equal for those at distance 0."""
+        return points
+
+    def undefined(self, rows: "Rows") -> Array | None:
+        """Return a flag for each row that has no distance to anything, or None if all have."""
+        return None
+
+    def start(self, state: State) -> State:
+        """Return seeded centres under this geometry, with neutral per-cluster arrays."""
+        return replace(state, geometry=self)
+
+    def update(self, state: State, stats: Stats) -> tuple[State, bool]:
+        """Return the next model from a sweep's sums, and whether a bound held it back."""
+        return state.moved(weighted_means(state, stats)), False
+
+    def arrays_settled(self, before: State, after: State, tol: float) -> bool:
+        """Whether an update left the per-cluster arrays within `tol`."""
+        return all(np.allclose(before.arrays[k], after.arrays[k], tol, 0) for k in self.arrays)
+
+    def covariances(self, state: State, stats: Stats) -> Floats | None:
+        """Return the clusters' (C, D, D) covariances, if the sweep gives them."""
+        return None
+
+    # For quasi-Newton steps. A move is a change of the model as a (C, K) array, whose first D
+    # columns shift the centres.
+
+    def move_between(self, here: State, there: State) -> Floats:
+        """Return the move from one model to another."""
+        return there.centers - here.centers
+
+    def apply_move(self, state: State, move: Floats, share: float) -> State:
+        """Return the model after at most this share of a move."""
+        return state.moved(self.normalize(state.centers + share * move))
+
+    def preconditioner(self, state: State, stats: Stats) -> Floats:
+        """Return P, which broadcasts to a move, such that `update` moves by −gradient / P."""
+        return stats.mass
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a row's distances d_i become its memberships, its weights in the means and its cost."""
+
+    name: str  # its key in the table
+
+    kernel: ClassVar[str]  # the name under which the backends compute it
+    arrays: ClassVar[Mapping[str, int]] = {}  # as in `Geometry`
+    # If its memberships need not sum to 1: a rule whose do. That one is fitted first.
+    starts_from: ClassVar[str | None] = None
+    # What m="auto" tries, softest first. 1 / (m − 1) is whole for each, so that the kernels
+    # multiply instead of taking logarithms.
+    m_candidates = tuple(1 + 1 / k for k in (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 100))
+
+    takes_m_of_1 = False
+    takes_noise = False  # a noise cluster may take a share of the memberships
+    gradient_step = False  # its weights are ∂J/∂d_i, as quasi-Newton steps need
+    collapse_advice: ClassVar[str | None] = None  # if the rule itself makes clusters merge
+
+    @property
+    def partition(self) -> "Rule":
+        """This rule if its memberships sum to 1, and otherwise the one that it starts from."""
+        return self if self.starts_from is None else rule_named(self.starts_from)
+
+    def start(self, fitted: State, mean_costs: Floats) -> State:
+        """Go on from a fit by `starts_from`, whose clusters have these (C,) mean distances d."""
+        return with_rule(fitted, self)
+
+    def accepts(self, arrays: Mapping[str, Floats]) -> bool:
+        """Whether kernels can use these per-cluster arrays, which are finite and of right shape."""
+        return True
+
+
+def weighted_means(state: State, stats: Stats) -> Floats:
+    """Return Bezdek's next centres, (C, D).
+
+    A centre with no mass stays. A coordinate that none of its rows has is the column's mean.
+    """
+    if stats.mass.all():
+        return stats.sums / stats.mass
+    centers = np.divide(stats.sums, stats.mass, out=state.centers.copy(), where=stats.mass > 0)
+    columns = stats.mass.sum(axis=0)
+    unknown = (stats.mass == 0) & stats.mass.any(axis=1, keepdims=True) & (columns > 0)
+    return np.where(unknown, stats.sums.sum(axis=0) / np.maximum(columns, 1e-300), centers)
+
+
+def with_rule(state: State, rule: Rule, **arrays: Floats) -> State:
+    """Return the model under another rule, which has these per-cluster arrays."""
+    kept = {name: state.arrays[name] for name in state.geometry.arrays}
+    return replace(state, rule=rule, arrays=kept | arrays)
+
+
+def hardened(state: State) -> State:
+    """Return the model in which each row belongs wholly to its nearest cluster."""
+    return replace(with_rule(state, rule_named("fuzzy")), m=1.0)
+
+
+def unshaped(state: State) -> State:
+    """Return the model without its geometry's per-cluster arrays, so that all measure alike."""
+    if state.geometry.without_arrays is None:
+        return state
+    kept = {name: state.arrays[name] for name in state.rule.arrays}
+    return replace(state, geometry=geometry_named(state.geometry.without_arrays), arrays=kept)
