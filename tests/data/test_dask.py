@@ -4,21 +4,20 @@ import os
 import signal
 from functools import partial
 
-import dask
-import dask.array as da
-import dask.bag as db
-import dask.dataframe as dd
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from large_data import DASK, NAMES, blobs, parquet, rows_of, state_at, sweep, table, vectors
 
 from softmeans import FuzzyCMeans
 from softmeans.engine import open_engine
 from softmeans.params import Params
 from softmeans.solver import fit
+
+dask, da, db, dd, distributed = map(
+    pytest.importorskip, ["dask", "dask.array", "dask.bag", "dask.dataframe", "distributed"]
+)
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -113,7 +112,7 @@ class TestCluster:
     @staticmethod
     def client():
         with (
-            LocalCluster(
+            distributed.LocalCluster(
                 n_workers=2,
                 threads_per_worker=1,
                 processes=True,
@@ -121,7 +120,7 @@ class TestCluster:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             ) as cluster,
-            Client(cluster) as client,
+            distributed.Client(cluster) as client,
         ):
             yield client
 

@@ -2,13 +2,24 @@
 
 import re
 
-import dask.array as da
 import numpy as np
 import oracle
 import pandas as pd
 import pyarrow.dataset as ds
 import pytest
-from large_data import BATCHES, DASK, FILES, FORMS, MODELS, NAMES, blobs, npy, parquet, table
+from large_data import (
+    BATCHES,
+    DASK,
+    FILES,
+    FORMS,
+    MODELS,
+    NAMES,
+    blobs,
+    dask_array,
+    npy,
+    parquet,
+    table,
+)
 
 import softmeans
 from softmeans import FuzzyCMeans
@@ -47,7 +58,7 @@ def test_a_fit_ends_at_the_oracles_fixed_point(form, tmp_path):
 def test_every_model_ends_where_it_does_in_memory(kind, form, tmp_path):
     estimator, options = MODELS[kind]
     weights = np.random.default_rng(0).uniform(size=len(MANY))
-    data = da.from_array(MANY, (15_000, 4)) if form == "dask" else FORMS[form](MANY, tmp_path)
+    data = dask_array(MANY, (15_000, 4)) if form == "dask" else FORMS[form](MANY, tmp_path)
 
     got, want = (
         estimator(3, memory_limit=0, **options).fit(rows, sample_weight=weights)
@@ -81,7 +92,9 @@ def test_predictions_are_in_row_order(model, want, form, tmp_path):
     data = FORMS[form](X, tmp_path)
     labels, memberships = model.predict(data), model.predict_proba(data)
 
-    assert isinstance(labels, da.Array if form in DASK else np.ndarray)
+    assert isinstance(
+        labels, pytest.importorskip("dask.array").Array if form in DASK else np.ndarray
+    )
     np.testing.assert_array_equal(np.asarray(labels), want.labels)
     np.testing.assert_allclose(np.asarray(memberships), want.memberships, atol=1e-9)
 
@@ -132,7 +145,7 @@ def test_a_lazy_prediction_computes_nothing_until_asked(model):
     def refuse(rows):
         raise ZeroDivisionError
 
-    data = da.from_array(X.astype(np.float32), (1000, 4)).map_blocks(refuse, meta=np.float32(X[:0]))
+    data = dask_array(X.astype(np.float32), (1000, 4)).map_blocks(refuse, meta=np.float32(X[:0]))
     distances = model.transform(data)
 
     assert (distances.chunks, distances.dtype) == (((1000, 1000, 1000, 1), (3,)), np.float32)

@@ -1,8 +1,8 @@
 """Every source gives the oracle's sums, and the right rows at the right offsets."""
 
 import threading
+from contextlib import nullcontext
 
-import dask
 import numpy as np
 import oracle
 import pandas as pd
@@ -106,7 +106,8 @@ def test_the_next_block_is_read_while_this_one_is_in_use():
 def test_every_backend_serves_every_kind_of_source(backend_name, form, memory_limit, tmp_path):
     params = Params(3, backend=backend_name, memory_limit=memory_limit)
     want = oracle.one_pass(X, X[:3], 1.7, WEIGHTS)
-    with dask.config.set(scheduler="synchronous"):
+    dask = pytest.importorskip("dask") if "dask" in form else None
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
         engine = open_engine(FORMS[form](X, tmp_path), WEIGHTS, params)
         for _ in range(2):
             got = engine.total(sweep(state_at(X[:3])))

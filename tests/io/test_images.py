@@ -4,17 +4,16 @@ import json
 import struct
 import zlib
 
-import imagecodecs
-import nibabel
 import numpy as np
 import pytest
-import tifffile
 from PIL import Image
 from typer.testing import CliRunner
 
 import softmeans
 from softmeans.cli import app
 from softmeans.io.images import read_image
+
+imagecodecs, nibabel, tifffile = map(pytest.importorskip, ["imagecodecs", "nibabel", "tifffile"])
 
 TRUTH = np.array([2, 0, 1])[np.indices((48, 32))[0] // 16]
 GREY = np.array([20, 120, 220], np.uint8)[TRUTH]

@@ -2,14 +2,12 @@
 
 from functools import partial
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from pytest import importorskip
 from states import make_state, plain_frame
 
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
@@ -81,7 +79,12 @@ def _folder(write, suffix, x, folder):
     return parts
 
 
+def dask_array(x, chunks):
+    return importorskip("dask.array").from_array(x, chunks)
+
+
 def _dask_frame(x):
+    dd = importorskip("dask.dataframe")
     return dd.from_map(lambda piece: pd.DataFrame(piece, columns=NAMES), np.split(x, CUTS))
 
 
@@ -102,11 +105,13 @@ BATCHES = {
     "arrow-batches": lambda x, _: table(x).to_batches(333),
     "arrow-dataset": lambda x, folder: ds.dataset(parquet(table(x), folder)),
     "pandas-frames": lambda x, _: [pd.DataFrame(p, columns=NAMES) for p in np.split(x, CUTS)],
-    "polars-frames": lambda x, _: [pl.from_arrow(table(p)) for p in np.split(x, CUTS)],
+    "polars-frames": lambda x, _: [
+        importorskip("polars").from_arrow(table(p)) for p in np.split(x, CUTS)
+    ],
 }
 DASK = {
-    "dask-array": lambda x, _: da.from_array(x, chunks=(250, 3)),
-    "dask-empty-chunks": lambda x, _: da.from_array(x, (tuple(np.diff([0, *CUTS, len(x)])), 4)),
+    "dask-array": lambda x, _: dask_array(x, (250, 3)),
+    "dask-empty-chunks": lambda x, _: dask_array(x, (tuple(np.diff([0, *CUTS, len(x)])), 4)),
     "dask-frame": lambda x, _: _dask_frame(x),
     "dask-unknown-lengths": lambda x, _: _dask_frame(x).values,
 }

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from softmeans.data.array import ArraySource
 from softmeans.data.base import Source
 from softmeans.data.batch import Columns
@@ -43,10 +45,10 @@ def in_memory(data: Any) -> bool:
 
 def open_source(data: Any, params: Params, columns: Columns, repeated: bool) -> Source:
     """Return the source for anything but a Dask collection. A `repeated` one is read many times."""
+    if isinstance(data, np.ndarray):  # first, since a one-row predict counts microseconds
+        return ArraySource(data) if mapping_of(data) is None else MappedSource(data)
     if is_path(data):
         from softmeans.data.table import open_path
 
         return open_path(data, columns, params.memory_bytes)
-    if not in_memory(data):
-        return IterableSource(data, columns, repeated)
-    return ArraySource(data) if mapping_of(data) is None else MappedSource(data)
+    return ArraySource(data) if in_memory(data) else IterableSource(data, columns, repeated)

@@ -45,10 +45,6 @@ class Source(ABC):
         """Raise ValueError if the file behind `array` has changed."""
         return None
 
-    def require_fixed_order(self) -> None:
-        """Refuse from now on a pass in another order, which weights would not line up with."""
-        return None
-
 
 def block_rows(n_features: int, dtype: np.dtype[Any]) -> int:
     return max(1, BLOCK_BYTES // (n_features * dtype.itemsize))

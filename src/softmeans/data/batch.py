@@ -1,7 +1,7 @@
 """One piece of the data, whatever holds it, and the rule that all pieces have the same columns."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ Columns = Sequence[str] | None  # a model's columns, to be found by name
 
 @dataclass(frozen=True)
 class Layout:
-    """The features of one file, batch or partition."""
+    """The features of one batch or partition."""
 
     where: str
     n_features: int
@@ -26,18 +26,14 @@ class Layout:
     def check(self, other: "Layout") -> None:
         """Raise ValueError unless `other` has these features, in any order if they have names."""
         ours, theirs = set(self.columns or ()), set(other.columns or ())
-        if ours and theirs and ours != theirs:
+        if ours == theirs and self.n_features == other.n_features:
+            return
+        fault = f"{other._summary()}, but {self.where} has {self._summary()}"
+        if ours and theirs:
             sides = ("lacks", ours - theirs), ("also has", theirs - ours)
             difference = " and ".join(f"{verb} {sorted(names)}" for verb, names in sides if names)
-            raise ValueError(
-                f"{other.where} has other numeric columns than {self.where}: it {difference}. "
-                f"All parts of the data need the same columns."
-            )
-        if ours != theirs or self.n_features != other.n_features:
-            raise ValueError(
-                f"{other.where} has {other._summary()}, but {self.where} has {self._summary()}. "
-                f"All parts of the data need the same columns."
-            )
+            fault = f"other numeric columns than {self.where}: it {difference}"
+        raise ValueError(f"{other.where} has {fault}. All parts of the data need the same columns.")
 
     def align(self, rows: Array, other: "Layout") -> Array:
         """Return rows that have the layout `other` with their columns in this one's order."""
@@ -58,7 +54,8 @@ def warn_of_left_out(where: str, names: tuple[str, ...]) -> None:
 
 def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] | None:
     """Return the rows of an array, a frame or an Arrow batch; or None if it has no rows."""
-    if hasattr(batch, "__len__") and not hasattr(batch, "nnz") and _length(batch) == 0:
+    is_sized = isinstance(batch, Sized) and not hasattr(batch, "nnz")
+    if is_sized and getattr(batch, "ndim", None) != 0 and len(batch) == 0:
         return None
     if has_named_columns(batch):
         from softmeans.data.frames import read_frame
@@ -70,10 +67,6 @@ def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] 
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None
     return rows, Layout(where, rows.shape[1], rows.dtype)
-
-
-def _length(batch: Any) -> int | None:
-    return None if getattr(batch, "ndim", None) == 0 else len(batch)
 
 
 def has_named_columns(batch: Any) -> bool:

@@ -1,10 +1,8 @@
 """The rows of a frame or an Arrow batch."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -35,19 +33,13 @@ def read_frame(
     is_list = wanted is None and bool(lists)
     dtype = arrow.float_dtype([_type_of(name, schema, where, is_list) for name in names])
 
-    parts: list[NDArray[Any]] = []
-    first_row = 0
-    for batch in filter(len, table.select(names).to_batches()):
-        if is_list:
-            width = parts[0].shape[1] if parts else arrow.list_lengths(batch[0])[0]
-            locate = partial(_locate, where, first_row)
-            parts.append(arrow.rows_of_lists(batch[0], width, dtype, locate))
-        else:
-            parts.append(arrow.rows_of_columns(batch.columns, dtype))
-        first_row += len(batch)
+    if is_list:
+        width = arrow.list_length(column := table[names[0]])
+        rows = arrow.rows_of_lists(column, width, dtype, lambda row: f"{where}, row {row}")
+    else:
+        rows = arrow.rows_of_columns(table.select(names), dtype)
     chosen = set(names)
     left_out = () if wanted else tuple(field.name for field in fields if field.name not in chosen)
-    rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
     return rows, None if is_list else names, left_out
 
 
@@ -61,7 +53,3 @@ def _type_of(name: str, schema: pa.Schema, where: str, is_list: bool) -> pa.Data
     if not (is_list or arrow.is_number(kind) or pa.types.is_null(kind)):
         raise ValueError(f'{where}, column "{name}": expected numbers; found {kind}.')
     return kind
-
-
-def _locate(where: str, first_row: int, row: int) -> str:
-    return f"{where}, row {first_row + row}"

@@ -34,28 +34,21 @@ class IterableSource(Source):
             )
         self._batches, self._wanted = batches, wanted
         self._layout: Layout | None = None
-        self._fixed_order = False
         blocks = self._in_blocks(self._arrays())
         first = next(blocks, None)
         if first is None or self._layout is None:
             raise ValueError("The batches hold no rows.")
         self._started: Iterable[NDArray[Any]] | None = chain([first], blocks)
-        self._first_row: NDArray[Any] = first[0].copy()
         self.n_features, self.columns = self._layout.n_features, self._layout.columns
         self.dtype = self._layout.dtype
         full = len(first) == block_rows(self.n_features, self.dtype)
         self.n_rows = len(first) * (_ASSUMED_BLOCKS if full else 1)
         warn_of_left_out(self._layout.where, self._layout.left_out)
 
-    def require_fixed_order(self) -> None:
-        self._fixed_order = True
-
     def read(self) -> Blocks:
         blocks, self._started = self._started or self._in_blocks(self._arrays()), None
         n_rows = 0
         for rows in blocks:
-            if n_rows == 0 and self._fixed_order:
-                self._check_order(rows[0])
             self.dtype = np.result_type(self.dtype, rows.dtype)
             n_rows += len(rows)
             yield rows
@@ -65,13 +58,6 @@ class IterableSource(Source):
                 f"but a fit needs the same rows each time. {_WAY_OUT}"
             )
         self.n_rows, self.counted = n_rows, True
-
-    def _check_order(self, first_row: NDArray[Any]) -> None:
-        if not np.array_equal(first_row, self._first_row, equal_nan=True):
-            raise ValueError(
-                "The batches come in another order in each pass, so sample_weight does not line "
-                "up with them. Turn off the shuffling."
-            )
 
     def _arrays(self) -> Iterator[NDArray[Any]]:
         data = self._batches

@@ -33,7 +33,7 @@ class StoredSource(Source):
         self._size = block_rows(width, self.dtype)
 
     def read(self) -> Blocks:
-        return read_ahead(self._table.rows(self._columns, self._size))
+        return read_ahead(self._table.rows(self._columns, self._size, self._columns))
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         return self._table.take(self._columns, self._size, indices)

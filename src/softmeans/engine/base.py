@@ -32,6 +32,9 @@ class Engine:
     """
 
     block: Any = None  # all rows with their weights, if the source is one array
+    _cache: list[Block] | None = None
+    _cache_bytes = 0
+    _first_row: Array = None
 
     def __init__(
         self,
@@ -44,8 +47,6 @@ class Engine:
         self.source, self._params, self._device = source, params, device
         self.n_features, self.columns = source.n_features, source.columns
         self.in_memory, self.weighted = source.in_memory, weights is not None
-        self._cache: list[Block] | None = None
-        self._cache_bytes = 0
         shape, rows = (source.n_rows, source.n_features), source.array
         if rows is None:
             fits = shape[0] * shape[1] * source.dtype.itemsize <= params.memory_bytes
@@ -55,14 +56,11 @@ class Engine:
             uploads = 1 if fits and self._cache_bytes else sweeps
             self.backend = backend_for(params, shape, sweeps, uploads, device=device)
             self._weights = as_weights(weights, len(weights)) if np.ndim(weights) else weights
-            if self.weighted:
-                source.require_fixed_order()
             return
         self.backend = backend_for(params, shape, sweeps, 1, rows, device)
         self._weights = as_weights(weights, len(rows), rows)
         self.block = Block(rows, self._weights)
         if sweeps > 1:
-            source.check_unchanged()
             self.block = self.backend.keep(self.block)
             source.check_unchanged()
         if self.in_memory or on_device(self.block.rows):
@@ -120,7 +118,7 @@ class Engine:
         offset = size = 0
         with closing(self.source.read()) as arrays:
             for rows in arrays:
-                block = Block(rows, self._weights_at(offset, len(rows)), offset)
+                block = Block(rows, self._weights_of(rows, offset), offset)
                 offset, size = offset + len(rows), size + rows.nbytes
                 if size <= self._cache_bytes:
                     kept.append(block := self.backend.keep(block))
@@ -131,9 +129,18 @@ class Engine:
             check_weights_shape(self._weights, offset)
         self._cache = kept or None
 
-    def _weights_at(self, offset: int, n_rows: int) -> Array:
+    def _weights_of(self, rows: Array, offset: int) -> Array:
+        n_rows = len(rows)
         if not np.ndim(self._weights):
             return as_weights(self._weights, n_rows)
+        if offset == 0:
+            if self._first_row is None:
+                self._first_row = rows[0].copy()
+            if not np.array_equal(rows[0], self._first_row, equal_nan=True):
+                raise ValueError(
+                    "The batches come in another order in each pass, so sample_weight does not "
+                    "line up with them. Turn off the shuffling."
+                )
         if offset + n_rows > len(self._weights):
             raise ValueError(
                 f"sample_weight must have a weight per row; it has {len(self._weights)}, "

@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import dask
@@ -68,21 +68,19 @@ class DaskEngine(Engine):
         self._params = replace(params, backend="cpu" if params.backend == "cpu" else "auto")
         self.weighted = weights is not None
         self._weights = self._split_weights(weights, keep)
-        self._backend_names: set[str] = set()
 
-    @property
+    @cached_property
     def backend_name(self) -> str:
-        if not self._backend_names:
-            self.total(_nothing)
-        return "+".join(sorted(self._backend_names))
+        # Without a cluster every partition is computed here, and asking one means loading it.
+        names = self._map(_backend_name)[: None if self._client else 1]
+        return "+".join(sorted(set(dask.compute(*names))))
 
     def total(self, task: Task[T]) -> T:
-        sums = self._map(partial(_with_backend_name, task))
+        sums = self._map(task)
         add = dask.delayed(_add, name="softmeans-add", pure=False)
         while len(sums) > 1:
             sums = [add(*sums[at : at + FAN_IN]) for at in range(0, len(sums), FAN_IN)]
-        total, self._backend_names = sums[0].compute(optimize_graph=False)
-        return total
+        return sums[0].compute(optimize_graph=False)
 
     def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
         """Yield a result per partition, computing only as many at once as keep the cores busy."""
@@ -133,14 +131,9 @@ def _run(
     return task(worker.backend(rows), Block(rows, as_weights(weights, n, rows), offset))
 
 
-def _with_backend_name(task: Task[T], backend: Backend, block: Block) -> tuple[T, set[str]]:
-    return task(backend, block), {backend.name}
+def _add(*sums: Any) -> Any:
+    return reduce(operator.add, sums)
 
 
-def _add(*parts: tuple[Any, set[str]]) -> tuple[Any, set[str]]:
-    sums, names = zip(*parts, strict=True)
-    return reduce(operator.add, sums), set().union(*names)
-
-
-def _nothing(backend: Backend, block: Block) -> int:
-    return 0
+def _backend_name(backend: Backend, block: Block) -> str:
+    return backend.name

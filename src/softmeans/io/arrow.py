@@ -1,10 +1,11 @@
 """Which Arrow columns hold numbers, and how they become rows. Serves files and frames alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from softmeans.values import working_dtype
@@ -32,15 +33,17 @@ def float_dtype(kinds: Iterable[pa.DataType]) -> np.dtype[Any]:
     return np.result_type(*{_float_for(kind) for kind in kinds})
 
 
-def list_lengths(column: pa.Array) -> NDArray[Any]:
-    return getattr(column, "storage", column).value_lengths().fill_null(0).to_numpy()
+def list_length(column: pa.Array) -> int:
+    """Return the length of a column's first list that is not empty, or 0."""
+    return int(next(filter(None, _lengths(column)), 0))
 
 
-def rows_of_columns(columns: Sequence[pa.Array], dtype: np.dtype[Any]) -> NDArray[Any]:
+def rows_of_columns(table: pa.Table | pa.RecordBatch, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Return D columns of numbers as (n, D) rows."""
     kind = pa.from_numpy_dtype(dtype)
-    columns = [column if column.type == kind else column.cast(kind, False) for column in columns]
-    batch = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
+    if any(found != kind for found in table.schema.types):
+        table = table.cast(pa.schema([(name, kind) for name in table.schema.names]), safe=False)
+    batch = table.combine_chunks().to_batches()[0] if isinstance(table, pa.Table) else table
     # Column-major is a plain copy of each column, and kernels read any strides.
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
@@ -49,15 +52,23 @@ def rows_of_lists(
     column: pa.Array, width: int, dtype: np.dtype[Any], locate: Callable[[int], str]
 ) -> NDArray[Any]:
     """Return a column of lists as (n, width) rows. `locate` names a row of the column."""
-    lengths = list_lengths(column)
+    lengths = _lengths(column)
     for row in np.flatnonzero((lengths != width) | (lengths == 0))[:1]:
         found = f"has {lengths[row]} values, and others have {width}" if width else "is empty"
         raise ValueError(
             f"{locate(row)}: the list {found}. "
             f"Every row needs a list of the same length; correct or remove this one."
         )
-    values = getattr(column, "storage", column).flatten().cast(pa.from_numpy_dtype(dtype), False)
+    values = pc.list_flatten(_storage(column)).cast(pa.from_numpy_dtype(dtype), False)
     return values.to_numpy(zero_copy_only=False).reshape(len(column), width)
+
+
+def _lengths(column: pa.Array) -> NDArray[Any]:
+    return pc.list_value_length(_storage(column)).fill_null(0).to_numpy()
+
+
+def _storage(column: pa.Array) -> pa.Array:
+    return column.cast(getattr(column.type, "storage_type", column.type))
 
 
 def _float_for(kind: pa.DataType) -> np.dtype[Any]:

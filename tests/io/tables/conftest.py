@@ -14,6 +14,7 @@ def load(tmp_path):
     def run(content, columns=(), exclude=(), weights=None, **reading):
         path = content
         if isinstance(content, str | bytes):
+            pytest.importorskip("chardet")
             path = tmp_path / "data.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         table = open_table(str(path), Reading(**reading), cleanup)

@@ -3,7 +3,6 @@
 import datetime
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,7 +20,8 @@ def rows(numbers):
 
 
 def workbook(path, **sheets):
-    book = openpyxl.Workbook()
+    pytest.importorskip("python_calamine")
+    book = pytest.importorskip("openpyxl").Workbook()
     for name, cells in sheets.items():
         sheet = book.create_sheet(name)
         for row, values in enumerate(cells, 3):

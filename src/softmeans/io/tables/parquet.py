@@ -1,6 +1,6 @@
 """A table in Parquet files."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from softmeans.io.tables.base import Column, Reading, name_columns, quoted
 from softmeans.io.tables.parsing import ColumnParser, Convention
 from softmeans.io.tables.stored import Batches, StoredTable
 from softmeans.io.watch import Watch
+
+ToRows = Callable[[pa.RecordBatch, int], NDArray[Any]]
 
 _HEAD_ROWS = 300  # enough to show what a column of strings holds
 _CLUSTERED = ("lists of numbers", "numbers", "strings")
@@ -42,7 +44,7 @@ class ParquetTable(StoredTable):
         self._fields = self._find_fields()
         heads = self._read_heads()
         self._widths = {
-            name: int(next(filter(None, arrow.list_lengths(head)), 0))
+            name: arrow.list_length(head)
             for name, head in heads.items()
             if arrow.is_vector(head.type)
         }
@@ -92,24 +94,18 @@ class ParquetTable(StoredTable):
                 arrays = [held.get(name, pa.nulls(len(batch))) for name in schema.names]
                 yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
-    def _read(
-        self, index: int, columns: Sequence[Column], size: int, required: Sequence[Column]
-    ) -> Batches:
-        dtype, needed = self.dtype(columns), set(required)
-        for row, batch in self._batches(index, self._usable_fields(columns), size):
-            yield self._to_rows(batch, self._starts[index] + row, columns, dtype, needed)
+    def rows(self, columns: list[Column], size: int, required: Sequence[Column]) -> Batches:
+        names, to_rows = self._converter(columns, set(required))
+        for index, start in enumerate(self._starts[:-1]):
+            for row, batch in self._batches(index, names, size):
+                yield to_rows(batch, start + row)
 
-    def _take(
-        self, index: int, columns: Sequence[Column], size: int, rows: NDArray[Any]
-    ) -> Batches:
-        dtype, names = self.dtype(columns), self._usable_fields(columns)
+    def _take(self, index: int, columns: list[Column], size: int, rows: NDArray[Any]) -> Batches:
+        names, to_rows = self._converter(columns, set(columns))
         for group in np.unique(np.searchsorted(self._group_starts[index], rows, "right") - 1):
             for row, batch in self._batches(index, names, size, int(group)):
                 first, last = np.searchsorted(rows, [row, row + len(batch)])
-                found = self._to_rows(
-                    batch, self._starts[index] + row, columns, dtype, set(columns)
-                )
-                yield found[rows[first:last] - row]
+                yield to_rows(batch, self._starts[index] + row)[rows[first:last] - row]
 
     def _batches(
         self, index: int, names: list[str], size: int, group: int | None = None
@@ -128,35 +124,32 @@ class ParquetTable(StoredTable):
                 f"{file.name} is damaged: it ends early, at row {row}. Write it again."
             )
 
-    def _to_rows(
-        self,
-        batch: pa.RecordBatch,
-        first_row: int,
-        columns: Sequence[Column],
-        dtype: np.dtype[Any],
-        required: set[Column],
-    ) -> NDArray[Any]:
-        def locate(name: str, row: int) -> str:
-            return f"{self.locate(first_row + row)}, column {quoted(name)}"
+    def _converter(self, columns: list[Column], required: set[Column]) -> tuple[list[str], ToRows]:
+        """Return the fields to read, and what makes rows of a batch of them and its first row."""
+        names, dtype = self._usable_fields(columns), self.dtype(columns)
 
-        lists = {
-            name: arrow.rows_of_lists(batch[name], width, dtype, partial(locate, name))
-            for name, width in self._widths.items()
-            if name in batch.schema.names
-        }
+        def lists(name: str, batch: pa.RecordBatch, first: int) -> NDArray[Any]:
+            def locate(row: int) -> str:
+                return f"{self.locate(first + row)}, column {quoted(name)}"
+
+            return arrow.rows_of_lists(batch[name], self._widths[name], dtype, locate)
+
+        def mixed(batch: pa.RecordBatch, first: int) -> NDArray[Any]:
+            elements = {name: lists(name, batch, first) for name in names if name in self._widths}
+            arrays = []
+            for column in columns:
+                name, element = self._origins[column.position]
+                cells = batch[name] if element is None else elements[name][:, element]
+                if parser := self._parsers.get(column):
+                    cells = parser.parse(batch[name].cast(pa.string()), first, column in required)
+                arrays.append(cells)
+            return arrow.rows_of_columns(pa.record_batch(arrays, [""] * len(arrays)), dtype)
+
         if self.is_one_list(columns):
-            return lists[self._origins[columns[0].position][0]]
-        arrays = []
-        for column in columns:
-            name, element = self._origins[column.position]
-            if element is not None:
-                arrays.append(pa.array(lists[name][:, element]))
-            elif parser := self._parsers.get(column):
-                cells = batch[name].cast(pa.string())
-                arrays.append(pa.array(parser.parse(cells, first_row, column in required)))
-            else:
-                arrays.append(batch[name])
-        return arrow.rows_of_columns(arrays, dtype)
+            return names, partial(lists, names[0])
+        if any(column.group or column in self._parsers for column in columns):
+            return names, mixed
+        return names, lambda batch, _: arrow.rows_of_columns(batch.select(names), dtype)
 
     def _find_fields(self) -> dict[str, tuple[Watch, str]]:
         """Return what each field holds, and a file in which it does.

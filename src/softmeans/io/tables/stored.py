@@ -38,27 +38,18 @@ class StoredTable(Table):
         """Return the dtype that holds these columns' values in every file."""
 
     @abstractmethod
-    def _read(
-        self, index: int, columns: Sequence[Column], size: int, required: Sequence[Column]
-    ) -> Batches:
-        """Yield one file's rows, `size` at a time."""
+    def rows(self, columns: list[Column], size: int, required: Sequence[Column]) -> Batches:
+        """Yield all rows in batches of at most `size`, each from one file."""
 
     @abstractmethod
-    def _take(
-        self, index: int, columns: Sequence[Column], size: int, rows: NDArray[Any]
-    ) -> Batches:
+    def _take(self, index: int, columns: list[Column], size: int, rows: NDArray[Any]) -> Batches:
         """Yield these ascending rows of one file, holding about `size` others at a time."""
 
     def is_ready(self, columns: Sequence[Column]) -> bool:
         """Whether the files hold these columns as they will be clustered, with nothing to parse."""
         return not self.reading.missing_numbers
 
-    def rows(self, columns: Sequence[Column], size: int) -> Batches:
-        """Yield all rows in batches of at most `size`, each from one file."""
-        for index in range(len(self.files)):
-            yield from self._read(index, columns, size, columns)
-
-    def take(self, columns: Sequence[Column], size: int, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, columns: list[Column], size: int, rows: NDArray[np.int64]) -> NDArray[Any]:
         """Return the rows at these ascending indices."""
         found = [np.empty((0, len(columns)), self.dtype(columns))]
         for index, own in enumerate(np.split(rows, np.searchsorted(rows, self._starts[1:-1]))):
@@ -69,9 +60,8 @@ class StoredTable(Table):
     def numbers(
         self, columns: Sequence[Column], required: Sequence[Column]
     ) -> Iterator[NDArray[Any]]:
-        for index in range(len(self.files)):
-            for rows in self._read(index, columns, self._batch_rows(), required):
-                yield rows.astype(working_dtype(rows.dtype), copy=False)
+        for rows in self.rows(list(columns), self._batch_rows(), required):
+            yield rows.astype(working_dtype(rows.dtype), copy=False)
 
     def locate(self, row: int) -> str:
         index = np.searchsorted(self._starts, row, "right") - 1
@@ -102,19 +92,16 @@ class NpyTable(StoredTable):
     def originals(self, typed: bool) -> Generator[pa.RecordBatch, None, None]:
         names = [column.name for column in self.columns]
         dtype = working_dtype(self._dtype) if self._dtype.kind == "f" else self._dtype
-        for rows in self.rows(self.columns, self._batch_rows()):
+        for rows in self.rows(self.columns, self._batch_rows(), ()):
             by_column = np.ascontiguousarray(rows.T, dtype)
             yield pa.RecordBatch.from_arrays([from_numpy(column) for column in by_column], names)
 
-    def _read(
-        self, index: int, columns: Sequence[Column], size: int, required: Sequence[Column]
-    ) -> Batches:
-        for start in range(0, self._starts[index + 1] - self._starts[index], size):
-            yield self._copy(index, columns, slice(start, start + size))
+    def rows(self, columns: list[Column], size: int, required: Sequence[Column]) -> Batches:
+        for index, length in enumerate(np.diff(self._starts)):
+            for start in range(0, length, size):
+                yield self._copy(index, columns, slice(start, start + size))
 
-    def _take(
-        self, index: int, columns: Sequence[Column], size: int, rows: NDArray[Any]
-    ) -> Batches:
+    def _take(self, index: int, columns: list[Column], size: int, rows: NDArray[Any]) -> Batches:
         for group in np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1):
             yield self._copy(index, columns, group)
 

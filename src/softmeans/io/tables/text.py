@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 MAX_ROW_LENGTH = 1 << 24  # characters
 SPACE, WIDE_SPACE = " ", "  "  # as delimiters: any run of blanks; a tab, or two blanks or more
 NO_DELIMITER = "\x1f"  # for a single column
@@ -39,6 +37,8 @@ def _open_bytes(path: Path, label: str) -> Iterator[Any]:
 
 
 def find_encoding(path: Path, label: str) -> str:
+    import chardet  # slow to import, and needed only for text
+
     with _open_bytes(path, label) as file:
         start = file.read(_DETECTED_BYTES).translate(_BLANK_CONTROLS)
     found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
