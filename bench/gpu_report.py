@@ -1,4 +1,4 @@
-"""Test and time softmeans on a GPU in under eight minutes, from a checkout with nothing installed.
+"""Test and time softmeans on a GPU in under ten minutes, from a checkout with nothing installed.
 
 It needs CuPy, NumPy, Numba, scikit-learn, PyTorch and pytest, and no network. The report and a log
 go to $OUT if that is set, or else to bench/results.
@@ -22,16 +22,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 STAGE_SCRIPT = Path(__file__).resolve().with_name("gpu_stages.py")
 
-# Seconds, 460 in all. A stage may also use what the stages before it left over.
+# Seconds, with the most valuable stages first. A stage may also use what earlier ones left over.
 BUDGETS = {
-    "device": 40,
-    "softmeans": 75,
-    "tests": 100,
-    "baselines": 65,
-    "compiled": 60,
+    "device": 30,
+    "tests": 120,
+    "sweeps": 60,
+    "calls": 60,
     "memcheck": 40,
     "racecheck": 40,
-    "grid": 40,
+    "other_calls": 50,
+    "baselines": 50,
+    "compiled": 60,
+    "grid": 30,
 }
 SANITIZERS = ("memcheck", "racecheck")
 
@@ -84,7 +86,7 @@ def blank_report(commit):
         "tests_passed": False,
         "timings": [],
         "stages": {},
-        "tests": {"passed": [], "failed": [], "skipped": [], "not_collected": []},
+        "tests": {"passed": [], "failed": [], "skipped": []},
     }
 
 
@@ -195,7 +197,7 @@ def write(report, folder, rehearse, partial=False):
 
 def summary(report, rehearse):
     def shown(ms):
-        return "none" if ms is None else f"{ms:.3g}"
+        return "none" if ms is None else f"{ms:.4g}"
 
     counts = ", ".join(f"{len(names)} {outcome}" for outcome, names in report["tests"].items())
     lines = ["REHEARSAL: no GPU ran, and these figures mean nothing."] * rehearse
@@ -205,6 +207,10 @@ def summary(report, rehearse):
         times = {"softmeans": row["ms"], "floor": row["floor_ms"], **row["baselines"]}
         figures = ", ".join(f"{name} {shown(ms)}" for name, ms in times.items())
         lines.append(f"{row['n']:,} x {row['d']}, C = {row['c']}, in ms: {figures}")
+        lines += [
+            f"  {name}: {shown(call['ms'])}, of which the host {shown(call['host_ms'])}"
+            for name, call in row.get("calls", {}).items()
+        ]
         lines += [f"  {name}: {error}" for name, error in row.get("errors", {}).items()]
     return "\n".join(lines)
 

@@ -18,27 +18,28 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import gpu_baselines
+import gpu_calls
 import numpy as np
 import oracle
+from states import make_state, plain_frame
 
 import softmeans
 from softmeans.backends import cuda, dispatch
 from softmeans.backends.cpu.threads import available_cores
+from softmeans.backends.cuda.memory import Memory
 from softmeans.benchmark import ceilings, grid
 from softmeans.benchmark.timing import best_seconds, seconds_per_iteration
 from softmeans.benchmark.workloads import blobs, noise, textbook_run
-from softmeans.params import Params
-from softmeans.values import Block, Frame, State
+from softmeans.values import Block
 
-# N, D, C and the target on an H100, in ms per iteration
 SHAPES = [
-    (100_000_000, 3, 8, 0.6),
-    (20_000_000, 16, 16, 0.9),
-    (10_000_000, 32, 64, 2.5),
-    (2_000_000, 128, 256, 7),
-    (1_000_000, 768, 1024, 60),
+    (100_000_000, 3, 8),
+    (20_000_000, 16, 16),
+    (10_000_000, 32, 64),
+    (2_000_000, 128, 256),
+    (1_000_000, 768, 1024),
 ]
-REHEARSED_SHAPES = [(200, 3, 8, 0.6), (100, 32, 64, 2.5)]
+REHEARSED_SHAPES = [(200, 3, 8), (100, 32, 64)]
 COPIES = 100  # the rows repeat, which spares the host from drawing billions of numbers
 CHECKED_ROWS = 200
 TEST_BYTES = 4 << 30  # of the card, for each process that runs tests
@@ -49,7 +50,7 @@ class Stages:
     def __init__(self, findings, rehearsing):
         self.findings, self.rehearsing = findings, rehearsing
         self.shapes = REHEARSED_SHAPES if rehearsing else SHAPES
-        self.budget = 0 if rehearsing else 0.5
+        self.budget = 0 if rehearsing else 0.3
         self.failed = False
 
     def tell(self, **found):
@@ -78,14 +79,17 @@ class Stages:
                 shard.start()
             for shard in shards:
                 shard.join()
-        # Status 1 may mean only that a module of CPU tests lacks a package; the findings tell.
+        # Status 1 means that tests failed, which the findings tell.
         self.failed = any(shard.exitcode not in (0, 1) for shard in shards)
 
     def exercise(self):
         """Launch each family of kernels on ragged sizes, for compute-sanitizer to watch."""
         if not self.rehearsing:
-            cuda.open_device().xp.cuda.set_allocator(None)  # a pool would hide overruns
-        for _, d, c, _ in self.shapes:
+            # A pool would hide overruns.
+            xp = cuda.open_device().xp
+            xp.cuda.set_allocator(None)
+            Memory.temporaries = lambda memory: xp.cuda.using_allocator(None)
+        for _, d, c in self.shapes:
             rows = blobs(c + 131, d, c)
             for m in (2, 1.3, 1):
                 self._fit_briefly(softmeans.FuzzyCMeans, rows, c, m=m).predict_proba(rows)
@@ -95,15 +99,23 @@ class Stages:
         rows[3::4, 1] = np.nan
         self._fit_briefly(softmeans.FuzzyCMeans, rows, 3, m=2).transform(rows)
 
-    def softmeans(self):
+    def sweeps(self):
         device = cuda.open_device()
         found = ceilings.gpu_ceilings(device)
         self.tell(ceilings=vars(found))
-        for n, d, c, target in self.shapes:
+        for n, d, c in self.shapes:
             floor = 1e3 * found.sweep_seconds(n, d, c)
-            self.tell(shape=[n, d, c], floor_ms=floor, bound=found.bound(c), h100_target_ms=target)
+            self.tell(shape=[n, d, c], floor_ms=floor, bound=found.bound(c))
         for m, suffix in ((2, ""), (1.3, "_at_m_1.3"), (1, "_at_m_1")):
-            self._each_shape(f"m={m}", partial(self._time_ours, device, m, suffix))
+            self._each_shape(f"m={m}", partial(self._time_ours, device, m, "f4", suffix))
+        self._each_shape("float64", partial(self._time_ours, device, 2, "f8", "_in_float64"))
+
+    def calls(self):
+        self._each_shape("calls", partial(self._time_calls, gpu_calls.main_calls))
+
+    def other_calls(self):
+        self.shapes = self.shapes[:-1]  # the last would take a minute on the CPU
+        self._each_shape("other calls", partial(self._time_calls, gpu_calls.other_calls))
 
     def baselines(self):
         self._each_shape("torch", partial(self._time_eager, "torch", self._torch, 5))
@@ -133,7 +145,7 @@ class Stages:
 
     def _each_shape(self, name, measure):
         """A shape that fails, say for lack of memory, costs no other."""
-        for n, d, c, _ in self.shapes:
+        for n, d, c in self.shapes:
             try:
                 found = measure(n, d, c)
             except Exception as error:
@@ -143,12 +155,11 @@ class Stages:
             if not self.rehearsing:
                 cuda.open_device().xp.get_default_memory_pool().free_all_blocks()
 
-    def _time_ours(self, device, m, suffix, n, d, c):
+    def _time_ours(self, device, m, dtype, suffix, n, d, c):
         library, backend = self._cupy(), cuda.CudaBackend(device)
-        rows, start = on_device(library, n, d), start_for(d, c)
-        frame = Frame(np.zeros(d), np.ones(d), np.dtype("f4"))
-        state = State(frame, start.astype(float), Params().geometry, Params().rule, m)
-        if m == 2:
+        rows, start = on_device(library, n, d).astype(dtype, copy=False), start_for(d, c)
+        state = make_state(plain_frame(d, dtype), start.astype(float), m)
+        if (m, dtype) == (2, "f4"):
             stats = backend.sweep(Block(library.upload(noise(CHECKED_ROWS, d))), state)
             require_close(stats.sums / stats.mass, oracle.step(noise(CHECKED_ROWS, d), start, 2))
         sweep = best_seconds(partial(backend.sweep, Block(rows), state), self.budget, 3)
@@ -156,6 +167,11 @@ class Stages:
         run = textbook_run(rows, start, m=m, backend="cuda")
         seconds = seconds_per_iteration(run, more, self.budget)
         return {f"ms{suffix}": 1e3 * seconds, f"sweep_ms{suffix}": 1e3 * sweep}
+
+    def _time_calls(self, calls, n, d, c):
+        for name, call in calls(cuda.open_device().xp, n, d, c):
+            self.tell(shape=[n, d, c], calls={name: gpu_calls.time_call(call, self.budget / 2)})
+        return {}
 
     def _time_eager(self, name, open_library, more, n, d, c):
         library, few = open_library(), noise(CHECKED_ROWS, d)
@@ -213,9 +229,7 @@ class TestShard:
     def pytest_collectreport(self, report):
         if report.failed and self.claim(report.nodeid):
             cause = str(report.longrepr).strip().splitlines()[-1]
-            lacks_package = "No module named" in cause and "'softmeans" not in cause
-            outcome = "not_collected" if lacks_package else "failed"
-            self.tell(tests={outcome: [f"{report.nodeid}: {cause}"]})
+            self.tell(tests={"failed": [f"{report.nodeid}: {cause}"]})
 
 
 def on_device(library, n, d):

@@ -30,23 +30,25 @@ struct Job {
   int rule, power, output, unused;
 };
 
-// The parts of the one array that a pass uploads. Mirrored by `model_parts` in arguments.py.
+// The parts of the one array that a pass uploads. Mirrored by `Plan.model` in families/base.py.
 struct Model {
   const Real *origin, *scale;  // (WIDTH,)
-  const Real* bases;           // (padded,) added to distances: 0 or |v|², and infinity for padding
-  const Real* inverse_etas;    // (padded,)
-  const Real* transposed;      // (WIDTH, padded) the centres, times −2 for expanded distances
   const Real* centers;         // (padded, WIDTH)
   const Real* whiteners;       // (padded, WIDTH, WIDTH), for mahalanobis
+  const Real* etas;            // (padded,)
+  const Real* transposed;      // (WIDTH, padded) the centres, times −2 for expanded distances
+  const Real* bases;           // (padded,) added to distances: 0 or |v|², and infinity for padding
+  const Real* inverse_etas;    // (padded,)
 
   INLINE Model(const Real* packed, long long padded)
       : origin(packed),
         scale(origin + WIDTH),
-        bases(scale + WIDTH),
-        inverse_etas(bases + padded),
-        transposed(inverse_etas + padded),
-        centers(transposed + padded * WIDTH),
-        whiteners(centers + padded * WIDTH) {}
+        centers(scale + WIDTH),
+        whiteners(centers + padded * WIDTH),
+        etas(whiteners + (METRIC == MAHALANOBIS ? padded * WIDTH * WIDTH : 0)),
+        transposed(etas + padded),
+        bases(transposed + padded * WIDTH),
+        inverse_etas(bases + padded) {}
 };
 
 struct Half {

@@ -1,4 +1,4 @@
-// From a row's squared distances to its pulls, its cost or its result, as `State` in values.py
+// From a row's squared distances to its weights, its cost or its result, as `State` in values.py
 // defines them. The distances are a span, infinite for padding. The whole warp calls these.
 
 constexpr int NO_CENTER = 0x7fffffff;
@@ -50,7 +50,7 @@ struct Share {
   Real cost;   // this lane's part of the row's cost
 };
 
-// Replaces each distance by the row's pull on that centre, or outside a sweep by its membership.
+// Replaces each distance by the row's weight on that centre, or outside a sweep by its membership.
 template <class Span>
 INLINE Share memberships(Span& d, const Job& job, const Model& model) {
   const int rule = rule_of(job), power = power_of(job);
@@ -105,15 +105,15 @@ INLINE Share memberships(Span& d, const Job& job, const Model& model) {
 }
 
 template <class Span>
-INLINE Share weighted_pulls(Span& d, Real weight, Real fact, const Job& job, const Model& model) {
+INLINE Share weigh_row(Span& d, Real weight, Real fact, const Job& job, const Model& model) {
   const Share share = memberships(d, job, model);
   return {weight * share.scale, weigh_cost(share.cost, weight, fact)};
 }
 
-// Leaves the weighted pulls in the span, and returns this lane's part of the objective.
+// Leaves the weights, times the row's own, in the span, and returns this lane's part of the objective.
 template <class Span>
-INLINE Real store_pulls(Span& d, Real weight, Real fact, const Job& job, const Model& model) {
-  const Share share = weighted_pulls(d, weight, fact, job, model);
+INLINE Real store_weights(Span& d, Real weight, Real fact, const Job& job, const Model& model) {
+  const Share share = weigh_row(d, weight, fact, job, model);
   d.update([&](Real& value, int) { value *= share.scale; });
   return share.cost;
 }

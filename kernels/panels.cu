@@ -1,8 +1,8 @@
 // A pass for any D × C, over a panel of rows in global memory. The host launches, in turn:
 //   load_panel       rows -> xs (n_padded, X_STRIDE) and facts (n_padded,)
 //   cuBLAS, or measure_panel where the metric is no matrix product:  xs -> ds (n_padded, padded)
-//   finish_panel     ds -> pulls in place and costs (gridDim.x, WARPS), or labels or values
-//   cuBLAS           pullsᵀ × xs, which holds `present`, or else a column of ones, at WIDTH
+//   finish_panel     ds -> weights in place and costs (gridDim.x, WARPS), or labels or values
+//   cuBLAS           weightsᵀ × xs, which holds `present`, or else a column of ones, at WIDTH
 //   scatter_panel    for mahalanobis
 // A warp takes a row. xs starts as zeros, and its padding stays so. C is not compiled in.
 //
@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT + 1)
     MemorySpan<LANES> d = finish_row(tile, r, facts[r], model);
     if constexpr (SWEEP) {
       const Real weight = Window<1>(r, job).weight(weights, 0, job);
-      cost += store_pulls(d, weight, facts[r], job, model);
+      cost += store_weights(d, weight, facts[r], job, model);
     } else {
       write_result(d, r, job, model, labels, values);
     }

@@ -150,17 +150,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         }
 
         if constexpr (SWEEP) {
-          const Share share = weighted_pulls(d, patch.weights[r], fact, job, model);
+          const Share share = weigh_row(d, patch.weights[r], fact, job, model);
           cost += share.cost;
           // The scale goes on whichever factors are fewer.
           const Real on_row = COLUMNS < OWN ? share.scale : 1;
-          const Real on_pull = COLUMNS < OWN ? 1 : share.scale;
+          const Real on_center = COLUMNS < OWN ? 1 : share.scale;
 #pragma unroll
           for (int j = 0; j < OWN; ++j)
 #pragma unroll
             for (int f = 0; f < COLUMNS; ++f) {
               const Real column = f < D ? x.at[f] : MISSING ? present[f - D] : 1;
-              sums[j][f] += (d.at[j] * on_pull) * (column * on_row);
+              sums[j][f] += (d.at[j] * on_center) * (column * on_row);
             }
         } else {
           write_result(d, first + r, job, model, labels, values);

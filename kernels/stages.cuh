@@ -1,7 +1,7 @@
 // The stages of a pass whose rows and distances lie in memory: tiles in shared memory, or panels
 // in global memory.
 //   xs  (rows, X_STRIDE)  rows in the frame; with missing values, `present` starts at WIDTH
-//   ds  (rows, d_stride)  distances, and then pulls
+//   ds  (rows, d_stride)  distances, and then weights
 //
 // Geometry: X_STRIDE, LANES (per row), RESIDENT (thread blocks per multiprocessor).
 
@@ -26,7 +26,7 @@ INLINE Real prepare_tile_row(const Tile& tile, int r) {
 // A thread sums ROWS × 4 centres in registers; its neighbours have the same rows and the next
 // centres. Those come from the caches, which leaves shared memory to the rows. A thread block
 // that has its multiprocessor to itself hides the wait by reading four features ahead; the last
-// such read lands in `model.centers`, and is dropped.
+// such read lands in the parts after `model.transposed`, and is dropped.
 INLINE void sum_features(const Tile& tile, const Model& model, Worker worker) {
   // With 8 rows, Manhattan's differences overflow 128 registers on sm_100.
   constexpr int ROWS = METRIC == MANHATTAN && RESIDENT > 1 ? 4 : 8;
@@ -136,7 +136,7 @@ INLINE MemorySpan<LANES> finish_row(const Tile& tile, int r, Real fact, const Mo
   return {lane, d, tile.padded};
 }
 
-// Adds Σ pull (x − v)(x − v)ᵀ to the 4 × 4 blocks on and below the diagonal of
+// Adds Σ weight (x − v)(x − v)ᵀ to the 4 × 4 blocks on and below the diagonal of
 // (padded, WIDTH, WIDTH) matrices. Row r goes to slot r % splits; slots are `slot_size` apart.
 INLINE void add_scatter(const Tile& tile, const Job& job, const Model& model, Worker worker,
                         int splits, double* scatter, long long slot_size) {
@@ -158,12 +158,12 @@ INLINE void add_scatter(const Tile& tile, const Job& job, const Model& model, Wo
 #pragma unroll 1
       for (const int stop = min(r + SHORT_RUN, tile.rows); r < stop; r += splits) {
         const Quad<Real> x_i = load_quad(tile.row(r) + 4 * i), x_j = load_quad(tile.row(r) + 4 * j);
-        const Real pull = tile.distances(r)[c];
+        const Real weight = tile.distances(r)[c];
 #pragma unroll
         for (int a = 0; a < 4; ++a)
 #pragma unroll
           for (int b = 0; b < 4; ++b)
-            sums[a][b] += pull * (x_i.at[a] - v_i.at[a]) * (x_j.at[b] - v_j.at[b]);
+            sums[a][b] += weight * (x_i.at[a] - v_i.at[a]) * (x_j.at[b] - v_j.at[b]);
       }
 #pragma unroll
       for (int a = 0; a < 4; ++a)

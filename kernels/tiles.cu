@@ -51,11 +51,11 @@ struct Sums {
         x[k / 4] = load_quad(tile.row(r) + place.first_column + column(k));
 #pragma unroll
       for (int j = 0; j < SUM_CENTERS; j += 4) {
-        const Quad<Real> pull = load_quad(tile.distances(r) + place.first_center + center(j));
+        const Quad<Real> weight = load_quad(tile.distances(r) + place.first_center + center(j));
 #pragma unroll
         for (int e = 0; e < 4; ++e)
 #pragma unroll
-          for (int k = 0; k < SUM_COLUMNS; ++k) sums[j + e][k] += pull.at[e] * x[k / 4].at[k % 4];
+          for (int k = 0; k < SUM_COLUMNS; ++k) sums[j + e][k] += weight.at[e] * x[k / 4].at[k % 4];
       }
     }
   }
@@ -87,9 +87,9 @@ struct Masses {
     Quad<Real> masses = all[place.thread];
 #pragma unroll 4
     for (int r = place.part; r < TILE_ROWS; r += MASS_PARTS) {
-      const Quad<Real> pull = load_quad(tile.distances(r) + place.center);
+      const Quad<Real> weight = load_quad(tile.distances(r) + place.center);
 #pragma unroll
-      for (int e = 0; e < 4; ++e) masses.at[e] += pull.at[e];
+      for (int e = 0; e < 4; ++e) masses.at[e] += weight.at[e];
     }
     all[place.thread] = masses;
   }
@@ -137,9 +137,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
       const Real weight = Window<TILE_ROWS>(first_row(turn), job).weight(weights, r, job);
       MemorySpan<LANES> d = finish_row(tile, r, fact, model);
       if constexpr (SWEEP) {
-        const Real cost = store_pulls(d, weight, fact, job, model);
+        const Real cost = store_weights(d, weight, fact, job, model);
         shared.costs[fresh_thread_index()] += cost;
-        __syncthreads();  // the pulls are in
+        __syncthreads();  // the weights are in
         sums.add(tile);
         masses.add(tile);
         if constexpr (METRIC == MAHALANOBIS)

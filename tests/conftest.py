@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from softmeans.backends import BackendUnavailable, cuda, dispatch
+from softmeans.backends import BackendUnavailable, cuda
 from softmeans.backends.cpu import CpuBackend
 
 REAL_CARD = pytest.param("gpu", marks=pytest.mark.gpu)
@@ -51,7 +51,6 @@ def emulate(monkeypatch):
     def install(*args, **kwargs):
         cupy = EmulatedCupy(*args, **kwargs)
         monkeypatch.setattr(cuda.device, "import_cupy", lambda: cupy)
-        monkeypatch.setattr(dispatch, "_started", False)
         return cupy
 
     return install

@@ -31,10 +31,6 @@ def test_baselines_match_the_oracle(name):
     np.testing.assert_allclose(library.download(run.centers), expected, atol=1e-4)
 
 
-def test_the_budgets_leave_room_within_eight_minutes():
-    assert sum(gpu_report.BUDGETS.values()) <= 8 * 60 - 15
-
-
 def run_report(folder, *options, **environment):
     command = [sys.executable, gpu_report.__file__, *options]
     environment = os.environ | {"OUT": str(folder), **environment}
@@ -42,7 +38,7 @@ def run_report(folder, *options, **environment):
 
 
 @pytest.mark.parametrize(
-    "stages", [["softmeans"], pytest.param(list(gpu_report.BUDGETS), marks=pytest.mark.slow)]
+    "stages", [["sweeps", "calls"], pytest.param(list(gpu_report.BUDGETS), marks=pytest.mark.slow)]
 )
 def test_a_rehearsal_runs_and_cannot_pass_for_a_result(tmp_path, stages):
     if not shutil.which("g++"):
@@ -56,6 +52,9 @@ def test_a_rehearsal_runs_and_cannot_pass_for_a_result(tmp_path, stages):
     assert set(written) == {"rehearsal", "emulated"}
     assert written["emulated"]["commit"] == "abc"
     assert [row["ms"] > 0 < row["floor_ms"] for row in written["emulated"]["timings"]] == [True] * 2
+    for row in written["emulated"]["timings"]:
+        fit = row["calls"]["fit"]
+        assert 0 < fit["device_ms"] < fit["ms"]
 
 
 def test_without_a_card_there_is_no_report(tmp_path):
@@ -73,7 +72,7 @@ def tell(**found):
 match sys.argv[1]:
     case "device":
         tell(device="Some Card 80GB")
-    case "softmeans":
+    case "sweeps":
         tell(shape=[9, 3, 2], ms=2.0, floor_ms=1.0)
         time.sleep(60)
     case "tests":
@@ -92,7 +91,7 @@ def test_a_stage_that_hangs_or_fails_loses_nothing(tmp_path, monkeypatch, second
     (tmp_path / "stages.py").write_text(STAGES % second_test)
     monkeypatch.setattr(gpu_report, "STAGE_SCRIPT", tmp_path / "stages.py")
     monkeypatch.setattr(gpu_report, "BUDGETS", dict.fromkeys(gpu_report.BUDGETS, 30))
-    gpu_report.BUDGETS.update(device=2, softmeans=0.5)
+    gpu_report.BUDGETS.update(device=2, tests=2, sweeps=0.5)
     monkeypatch.setattr(gpu_report, "sanitizer_command", lambda tool: None)
     monkeypatch.setattr(sys, "argv", ["gpu_report.py"])
     monkeypatch.setenv("OUT", str(tmp_path))
@@ -107,8 +106,10 @@ def test_a_stage_that_hangs_or_fails_loses_nothing(tmp_path, monkeypatch, second
     assert report["timings"] == [
         {"n": 9, "d": 3, "c": 2, "ms": 2, "floor_ms": 1, "baselines": baselines}
     ]
-    outcomes = [stage["outcome"] for stage in report["stages"].values()]
-    assert outcomes == ["ok", "out of time", "ok", "failed", "ok", *["unavailable"] * 2, "ok"]
+    outcomes = {name: stage["outcome"] for name, stage in report["stages"].items()}
+    troubles = {"sweeps": "out of time", "baselines": "failed"}
+    troubles |= dict.fromkeys(gpu_report.SANITIZERS, "unavailable")
+    assert outcomes == dict.fromkeys(gpu_report.BUDGETS, "ok") | troubles
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from softmeans.backends.cuda import backend as backend_module
-from softmeans.backends.cuda import plan
+from softmeans.backends.cuda.families import base
+from softmeans.backends.cuda.families.panels import PanelsPlan
 from softmeans.values import Block
 
 # (D, C). "panels" is small, so that the oracle is quick; `steer` sends it there.
@@ -15,20 +16,19 @@ FAMILIES = {"thread": (3, 8), "lanes": (16, 16), "tiles": (37, 70), "panels": (2
 def steer(monkeypatch, family, short_waves=False):
     """With `short_waves`, a few thousand rows make many waves, panels and streamed pieces."""
     if family == "panels":
-        monkeypatch.setattr(
-            backend_module, "choose_layout", lambda shape, card: plan.panels_layout(shape)
-        )
-    if short_waves:
-        monkeypatch.setattr(backend_module, "plan_launch", plan_for_a_small_chip)
-        monkeypatch.setattr(plan, "WAVE_BYTES", 70_000)
-        monkeypatch.setattr(backend_module, "PIECE_BYTES", 20_000)
-    if short_waves and family == "panels":
-        monkeypatch.setattr(plan, "SHORT_RUN", 32)
-        monkeypatch.setattr(plan, "WORK_BYTES", 30_000)
-
-
-def plan_for_a_small_chip(layout, n_rows, card):
-    return plan.plan_launch(layout, n_rows, replace(card, multiprocessors=2))
+        monkeypatch.setattr(backend_module, "choose_plan", lambda shape, card: PanelsPlan.of(shape))
+    if not short_waves:
+        return
+    monkeypatch.setattr(base, "WAVE_BYTES", 70_000)
+    monkeypatch.setattr(backend_module, "PIECE_BYTES", 20_000)
+    kind, small = base.FusedPlan, {"multiprocessors": 2}
+    if family == "panels":
+        monkeypatch.setattr(base, "SHORT_RUN", 32)
+        kind, small = PanelsPlan, small | {"work_bytes": 30_000}
+    launch = kind.launch
+    monkeypatch.setattr(
+        kind, "launch", lambda plan, n, card: launch(plan, n, replace(card, **small))
+    )
 
 
 def long_job(family):

@@ -1,40 +1,87 @@
 """Which backend a job gets, and what a user is told when the GPU cannot have it."""
 
+import builtins
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from cards import CARDS
 
-from softmeans.backends import BackendUnavailable, choose_backend, cuda, dispatch, on_device
+from softmeans.backends import (
+    BackendUnavailable,
+    Workload,
+    choose,
+    cuda,
+    dispatch,
+    on_device,
+    pricing,
+)
 
-SMALL, LARGE = (150, 3, 8), (10**9, 3, 8)
+SINGLE, DOUBLE = np.dtype("f4"), np.dtype("f8")
+SMALL = Workload(150, 3, 8, SINGLE, sweeps=30, uploads=1)
+MIDDLING = Workload(10**6, 32, 64, SINGLE, sweeps=30, uploads=1)
+LARGE = Workload(10**7, 128, 1024, SINGLE, sweeps=30, uploads=1)
 
 
-def choose(request, shape, rows=None):
-    return choose_backend(request, 2, shape, 30, np.empty((0, 3)) if rows is None else rows).name
+@pytest.fixture(autouse=True)
+def avx2(monkeypatch):
+    monkeypatch.setattr(pricing, "registers", lambda: (32, 16))
+
+
+def chosen(request, job, **place):
+    return choose(request, 8, job, **place).name
 
 
 def test_a_small_job_never_looks_for_a_gpu(monkeypatch):
     monkeypatch.setattr(cuda.device, "import_cupy", lambda: pytest.fail("CuPy was imported"))
-    assert choose("auto", SMALL) == choose("cpu", LARGE) == "cpu"
+    assert chosen("auto", SMALL) == chosen("auto", MIDDLING) == chosen("cpu", LARGE) == "cpu"
 
 
-def test_auto_takes_the_gpu_when_the_job_gains(emulate):
+def test_earlier_calls_do_not_change_the_choice(emulate):
     emulate()
-    middling = 10**6, 3, 8
-    assert choose("auto", middling) == "cpu"
-    assert choose("auto", LARGE) == "cuda"
-    assert choose("auto", middling) == "cuda"  # now that CUDA has started
-    assert choose("auto", SMALL) == "cpu"
-    assert choose("cuda", SMALL) == "cuda"
+    assert chosen("auto", LARGE) == chosen("cuda", SMALL) == "cuda"
+    assert chosen("auto", MIDDLING) == "cpu"
+
+
+def test_a_call_that_is_on_a_card_already_pays_for_no_start(emulate):
+    emulate()
+    assert choose("auto", 8, MIDDLING, device=3).device_index == 3
+    assert chosen("auto", SMALL, device=3) == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("architecture", "in_float64"), [(75, "cpu"), (89, "cpu"), (80, "cuda"), (90, "cuda")]
+)
+def test_a_card_is_priced_by_its_own_rates(emulate, architecture, in_float64):
+    emulate(replace(CARDS[architecture], memory=80 << 30))
+    assert chosen("auto", LARGE) == "cuda"
+    assert chosen("auto", replace(LARGE, dtype=DOUBLE)) == in_float64
+
+
+@pytest.mark.parametrize(
+    ("architecture", "teraflops"), [(75, 8.1), (80, 19.5), (89, 15.1), (90, 67)]
+)
+def test_rates_are_those_of_the_data_sheets(emulate, architecture, teraflops):
+    emulate(CARDS[architecture])
+    card = cuda.open_device().card
+    assert card.operations_per_second(4) == pytest.approx(teraflops * 1e12, rel=0.01)
+    assert card.bytes_per_second == pytest.approx(CARDS[architecture].bytes_per_second)
+
+
+def test_rows_that_would_cross_the_bus_in_every_sweep_are_priced_so(emulate):
+    cupy, job = emulate(), Workload(10**8, 16, 16, SINGLE, sweeps=200, uploads=1)
+    assert chosen("auto", job) == "cuda"
+    assert chosen("auto", replace(job, uploads=200)) == "cpu"
+    cupy.used_bytes = cupy.card.memory - job.n_bytes // 2
+    assert chosen("auto", job) == "cpu"
 
 
 def test_rows_on_a_card_stay_there(emulate):
-    rows = emulate().zeros((150, 3))
-    assert on_device(rows)
-    assert choose("auto", SMALL, rows) == "cuda"
+    assert on_device(emulate().zeros((150, 3)))
+    assert chosen("auto", SMALL, device=0, resident=True) == "cuda"
     with pytest.raises(ValueError, match="copy the array to the host"):
-        choose("cpu", SMALL, rows)
+        chosen("cpu", SMALL, device=0, resident=True)
 
 
 class HostTensor:
@@ -48,13 +95,12 @@ def test_host_values_are_not_on_a_device(value):
 
 
 def assert_unavailable(reason):
-    with pytest.raises(BackendUnavailable, match=reason):
-        choose("cuda", SMALL)
-    assert choose("auto", LARGE) == "cpu"
+    with pytest.raises(BackendUnavailable, match=reason) as refusal:
+        chosen("cuda", SMALL)
+    assert chosen("auto", LARGE) == "cpu"
     found = dispatch.describe_backends()
     assert found["cpu"]["available"]
-    assert found["cuda"].keys() == {"available", "reason"}
-    assert not found["cuda"]["available"]
+    assert found["cuda"] == {"available": False, "reason": str(refusal.value)}
 
 
 @pytest.mark.filterwarnings("error")
@@ -64,50 +110,50 @@ def test_without_cupy(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
+def test_when_cupy_cannot_make_its_cache_folder(monkeypatch):
+    usual = builtins.__import__
+
+    def read_only(name, *arguments, **keywords):
+        if name == "cupy":
+            raise OSError(30, "Read-only file system", "/home/ada/.cupy")
+        return usual(name, *arguments, **keywords)
+
+    monkeypatch.setattr(builtins, "__import__", read_only)
+    assert_unavailable("Read-only.*CUPY_CACHE_DIR")
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("status", "reason"), [(35, "driver is missing"), (100, "No NVIDIA GPU"), (3, "after a fork")]
+    ("call", "status", "reason"),
+    [
+        ("getDeviceCount", 35, "driver is missing"),
+        ("getDeviceCount", 100, "No NVIDIA GPU"),
+        ("getDeviceCount", 3, "after a fork"),
+        ("memGetInfo", 2, "has no free memory"),
+        ("memGetInfo", 46, "fails"),  # another process has the card to itself
+    ],
 )
-def test_when_cuda_does_not_start(emulate, status, reason):
+def test_when_cuda_does_not_start(emulate, call, status, reason):
     runtime = emulate().cuda.runtime
 
     def refuse():
         raise runtime.CUDARuntimeError(status)
 
-    runtime.getDeviceCount = refuse
+    setattr(runtime, call, refuse)
     assert_unavailable(reason)
+
+
+def test_an_old_card_is_sent_to_cuda_12(emulate):
+    runtime = emulate(replace(CARDS[80], name="V100", capability=(7, 0))).cuda.runtime
+    assert_unavailable(r"V100 has compute capability 7.0.*\[cuda12\]")
+    runtime.runtimeGetVersion = lambda: 12090
+    assert chosen("cuda", SMALL) == "cuda"
 
 
 def test_the_real_cupy_gives_a_device_or_a_reason():
     pytest.importorskip("cupy")
     found = dispatch.describe_backends()["cuda"]
     assert found["device"] if found["available"] else "NVIDIA" in found["reason"]
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "reason"),
-    [
-        ("ratio * ratio}", "ratio}", "disagree with the CPU in their sums"),
-        ("value * scale}", "not_a_number()}", "disagree with the CPU in their memberships"),
-        ("struct Job {", "struct Job", "do not run"),
-    ],
-)
-def test_kernels_that_fail_the_self_check_are_not_used(emulate, right, wrong, reason):
-    cupy = emulate()
-    cupy.rewrite = lambda code: code.replace(right, wrong)
-    with pytest.warns(RuntimeWarning, match=f"(?s){reason}.*Using the CPU"):
-        assert choose("auto", LARGE) == "cpu"
-    for request, rows in ("cuda", None), ("auto", cupy.zeros((150, 3))):
-        with pytest.raises(BackendUnavailable, match=reason):
-            choose(request, SMALL, rows)
-    assert reason in dispatch.describe_backends()["cuda"]["reason"]
-
-
-def test_the_self_check_runs_once(emulate):
-    cupy = emulate()
-    choose("cuda", SMALL)
-    assert cupy.counts.pop("launch")
-    choose("cuda", (1000, 3, 7))
-    assert not cupy.counts["launch"]
 
 
 def test_a_working_gpu_is_described(cuda_backend):

@@ -10,7 +10,7 @@ from cuda_cases import FAMILIES, assert_same_bits, long_job, on_card, steer
 from states import make_state, plain_frame
 
 from softmeans.backends import cuda
-from softmeans.backends.cuda import plan
+from softmeans.backends.cuda.families import Shape, choose_plan
 from softmeans.values import INVALID, Block, Frame
 
 
@@ -50,7 +50,7 @@ def test_many_steps_and_waves(cuda_backend, family, short_waves, monkeypatch):
 def test_shapes(cuda_backend, shape, expected):
     card = cuda_backend.device.card
     if card.name == "Emulated GPU":
-        assert plan.choose_layout(plan.Shape(*shape[1:], 4), card).family == expected
+        assert choose_plan(Shape(*shape[1:], 4), card).family == expected
     assert_matches_oracle(cuda_backend, *make_case(shape, np.float32, 2))
 
 

@@ -80,6 +80,27 @@ def test_rows_that_cannot_stay_on_the_card_are_streamed(emulate, trouble, monkey
     assert_same_bits(backend.sweep(kept, state), want)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_buffers_shrink_to_fit_a_nearly_full_card(emulate, family, monkeypatch):
+    steer(monkeypatch, family)
+    cupy, (d, c) = emulate(), FAMILIES[family]
+    cupy.used_bytes = cupy.card.memory - (12 << 20)
+    block, state = make_case((300, d, c), np.float32, 2)
+    backend = open_backend()
+    assert_matches_oracle(backend, block, state)
+    # 48 MB of rows: array code must take them in pieces that fit.
+    rows = np.broadcast_to(block.rows[:1], (12_000_000 // d, d))
+    assert backend.total(len, Block(rows), 4 * d) == len(rows)
+
+
+def test_memory_that_the_users_pool_has_cached_is_borrowed_if_no_other_is_free(emulate):
+    cupy = emulate()
+    block, state = make_case((300, 3, 8), np.float32, 2)
+    want, rows = open_backend().sweep(Block(block.rows), state), cupy.asarray(block.rows)
+    cupy.default_pool.malloc(cupy.card.memory - cupy.used_bytes)()
+    assert_same_bits(open_backend().sweep(Block(rows), state), want)
+
+
 def test_a_full_card_is_named_and_the_backend_recovers(emulate):
     cupy, backend = emulate(), open_backend()
     block, state = make_case((63, 3, 8), np.float32, 2)

@@ -5,15 +5,14 @@ import pytest
 from cards import CARDS
 from nvrtc import compile_for
 
-from softmeans.backends.cuda.plan import THREADS, Shape, choose_layout
+from softmeans.backends.cuda.families import choose_plan
+from softmeans.backends.cuda.families.base import METRICS, THREADS, Shape
 from softmeans.backends.cuda.source import (
     C_TYPES,
-    METRICS,
     POWERS,
     RULES,
     Variant,
     pass_source,
-    reduce_source,
 )
 
 pytest.importorskip("cupy")
@@ -36,12 +35,12 @@ def sweep_of(dtype, **changes):
 
 
 def assert_compiles(shape, variant, architecture):
-    layout = choose_layout(shape, CARDS[architecture])
-    code, kernels = compile_for(pass_source(layout, variant), architecture)
+    plan = choose_plan(shape, CARDS[architecture])
+    code, kernels = compile_for(pass_source(plan, variant), architecture)
     assert code.startswith(b"\x7fELF")
-    assert len(kernels) == (4 if layout.family == "panels" else 1)
+    assert len(kernels) == (6 if plan.family == "panels" else 3)
     for name, usage in kernels.items():
-        assert usage.registers * THREADS * layout.constants["RESIDENT"] <= 65536
+        assert usage.registers * THREADS * plan.constants["RESIDENT"] <= 65536
         if shape.itemsize == 4:
             assert usage.spilled_bytes == usage.stack_bytes == 0, (name, shape, variant, usage)
 
@@ -69,7 +68,7 @@ def drawn_job(seed):
     def pick(choices):
         return choices[rng.integers(len(choices))]
 
-    metric, dtype = pick(METRICS), np.dtype(pick(["f4", "f4", "f4", "f2", "u1", "i2"]))
+    metric, dtype = pick(list(METRICS)), np.dtype(pick(["f4", "f4", "f4", "f2", "u1", "i2"]))
     missing = metric in ("euclidean", "manhattan") and rng.random() < 0.3
     shape = Shape(*(int(2 ** rng.uniform(0.5, 8.5)) for _ in "dc"), 4, metric, missing)
     model = {"rule": pick(RULES), "power": pick(POWERS), "noisy": rng.random() < 0.3}
@@ -99,9 +98,3 @@ def test_narrow_tiles_with_general_powers(size, architecture):
 def test_each_type_of_input(dtype):
     shape = Shape(3, 8, 4 if dtype.itemsize < 4 else 8)
     assert_compiles(shape, sweep_of(dtype, weight_dtype=SINGLE), 90)
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_the_reduction(architecture):
-    for dtype in SINGLE, DOUBLE:
-        assert compile_for(reduce_source(dtype), architecture)[1]["reduce"].stack_bytes == 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from cards import CARDS
 
-from softmeans.backends.cuda import plan
-from softmeans.backends.cuda.plan import THREADS, Shape, bucket, choose_layout, plan_launch
+from softmeans.backends.cuda.families import base, choose_plan
+from softmeans.backends.cuda.families.base import THREADS, Shape, bucket
 
 METRICS = [
     ("euclidean", False),
@@ -28,33 +28,33 @@ def random_jobs(count):
 def test_every_plan_fits_the_card(card):
     families = set()
     for n_rows, shape in random_jobs(3000):
-        layout = choose_layout(shape, card)
-        launch, k = plan_launch(layout, n_rows, card), layout.constants
-        families.add(layout.family)
-        assert layout.padded >= shape.n_centers
-        assert layout.table_width > layout.mass_start >= shape.n_features
-        assert layout.shared_bytes <= card.shared_per_block
-        assert k["RESIDENT"] * layout.shared_bytes <= card.shared_per_multiprocessor
+        plan = choose_plan(shape, card)
+        launch, k = plan.launch(n_rows, card), plan.constants
+        families.add(plan.family)
+        assert plan.padded >= shape.n_centers
+        assert plan.table_width > plan.mass_start >= shape.n_features
+        assert plan.shared_bytes <= card.shared_per_block
+        assert k["RESIDENT"] * plan.shared_bytes <= card.shared_per_multiprocessor
         assert k["RESIDENT"] * THREADS <= 1024  # a T4's limit
         assert 1 <= launch.grid <= 6 * card.multiprocessors
         assert launch.steps >= 1
         assert launch.wave_rows % 4 == 0  # so that each wave starts on a quad
-        if layout.family == "panels":
-            assert launch.steps <= plan.SHORT_RUN
+        if plan.family == "panels":
+            assert launch.steps <= base.SHORT_RUN
             assert launch.wave_rows % launch.steps == 0
             assert launch.steps % 8 == 0
-            numbers = launch.wave_rows * (layout.table_width + layout.padded)
+            numbers = launch.wave_rows * (plan.table_width + plan.padded)
             assert numbers * shape.itemsize <= card.work_bytes
             continue
-        assert 8 * launch.grid * layout.splits * layout.slot_size <= card.work_bytes
-        assert launch.wave_rows * shape.n_features * shape.itemsize <= plan.WAVE_BYTES
-        if layout.family == "rows":
-            assert launch.steps * k["DEPTH"] * k["LANES"] <= plan.SHORT_RUN
-            assert layout.padded % k["LANES"] == 0
+        assert 8 * launch.grid * plan.splits * plan.sums.size <= card.work_bytes
+        assert launch.wave_rows * shape.n_features * shape.itemsize <= base.WAVE_BYTES
+        if plan.family == "rows":
+            assert launch.steps * k["DEPTH"] * k["LANES"] <= base.SHORT_RUN
+            assert plan.padded % k["LANES"] == 0
         else:
-            assert launch.steps * k["TILE_ROWS"] / layout.splits <= plan.SHORT_RUN
+            assert launch.steps * k["TILE_ROWS"] / plan.splits <= base.SHORT_RUN
             owned = k["SUM_CENTERS"] * k["SUM_COLUMNS"]
-            assert layout.splits * layout.padded * k["COLUMNS"] <= THREADS * owned
+            assert plan.splits * plan.padded * k["COLUMNS"] <= THREADS * owned
             assert k["X_STRIDE"] % 4 == k["D_STRIDE"] % 4 == 0
     assert families == {"rows", "tiles", "panels"}
 
@@ -71,9 +71,9 @@ def test_every_plan_fits_the_card(card):
     ids=str,
 )
 def test_the_benchmarks_shapes_fill_an_h100(shape, family, lanes):
-    layout = choose_layout(Shape(*shape[1:], 4), CARDS[90])
-    assert (layout.family, layout.constants["LANES"]) == (family, lanes)
-    assert plan_launch(layout, shape[0], CARDS[90]).grid % 132 == 0
+    plan = choose_plan(Shape(*shape[1:], 4), CARDS[90])
+    assert (plan.family, plan.constants["LANES"]) == (family, lanes)
+    assert plan.launch(shape[0], CARDS[90]).grid % 132 == 0
 
 
 def test_buckets_are_few_and_waste_less_than_half():

@@ -21,18 +21,25 @@ def unwrap(value, allow_host=False):
     return value
 
 
-def wrap(gpu, value):
+def wrap(gpu, value, index=None):
     """Like CuPy's, a reduction's result is an array of no dimensions and stays on the card."""
     if isinstance(value, np.ndarray | np.generic):
-        return DeviceArray(gpu, np.asarray(value))
+        return DeviceArray(gpu, np.asarray(value), index)
     if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
         return tuple(wrap(gpu, item) for item in value)
     return value
 
 
+def require_current(gpu, values):
+    if any(isinstance(value, DeviceArray) and value.index != gpu.local.index for value in values):
+        raise ValueError("The device where the array resides is different from the current one.")
+
+
 def compute(gpu, function, *args, **kwargs):
     """Do with NumPy what CuPy would do in order on the current stream, and without warnings."""
+    require_current(gpu, args)
     gpu.current.drain()
+    gpu.cuda.get_allocator()(512)()  # the result takes memory from the current pool
     with np.errstate(all="ignore"):
         options = {name: unwrap(value) for name, value in kwargs.items()}
         return wrap(gpu, function(*unwrap(args), **options))
@@ -51,8 +58,9 @@ def checked(gpu, known, name, function):
 class DeviceArray(NDArrayOperatorsMixin):
     __array_priority__ = 100
 
-    def __init__(self, gpu, host):
+    def __init__(self, gpu, host, index=None):
         self.gpu, self.host = gpu, host
+        self.index = gpu.local.index if index is None else index
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
@@ -68,15 +76,16 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in _FACTS:
             return getattr(self.host, name)
-        if name.startswith("_") or name in ("ctypes", "host", "gpu"):
+        if name.startswith("_") or name in ("ctypes", "host", "gpu", "index"):
             raise AttributeError(name)
         found = getattr(self.host, name)
         if name in _VIEWS:
-            return lambda *args, **kwargs: wrap(self.gpu, found(*args, **kwargs))
+            return lambda *args, **kwargs: wrap(self.gpu, found(*args, **kwargs), self.index)
         if name == "T":
-            return wrap(self.gpu, found)
+            return wrap(self.gpu, found, self.index)
         if name in ("sum", "min", "max") and not self.flags.forc:
             self.gpu.counts["strided_reduction"] += 1  # which CuPy leaves to one thread block
+        require_current(self.gpu, [self])
         return checked(self.gpu, METHODS, name, found)
 
     def __repr__(self):
@@ -88,8 +97,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getitem__(self, key):
         parts = key if isinstance(key, tuple) else (key,)
         if not all(part is None or isinstance(part, slice) for part in parts):
+            require_current(self.gpu, [self])
             self.gpu.current.drain()
-        return wrap(self.gpu, self.host[unwrap(key, allow_host=True)])
+        return wrap(self.gpu, self.host[unwrap(key, allow_host=True)], self.index)
 
     def __setitem__(self, key, value):
         if isinstance(value, np.ndarray) and value.ndim:
@@ -107,7 +117,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return float(self.get())
 
     def __dlpack_device__(self):
-        return 2, 0
+        return 2, self.index
 
     @property
     def data(self):
@@ -115,7 +125,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def device(self):
-        return self.gpu.cuda.Device(0)
+        return self.gpu.cuda.Device(self.index)
 
     def item(self):
         return self.get().item()

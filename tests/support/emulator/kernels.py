@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from emulator.arrays import DeviceArray
+from emulator.arrays import DeviceArray, require_current
 
 HERE = Path(__file__).parent
 COMPILER = ("g++", "-std=c++17", "-fPIC", "-shared", "-fno-strict-aliasing", "-fno-gnu-unique")
@@ -118,6 +118,8 @@ class RawKernel:
         limit = min(self.max_dynamic_shared_size_bytes, self.gpu.card.shared_per_block)
         if not 0 < blocks < 2**31 or threads not in range(32, 1025, 32) or shared_mem > limit:
             raise ValueError(f"invalid launch: {blocks} × {threads} threads, {shared_mem} bytes")
+        require_current(self.gpu, args)
+        self.gpu.cards_used.add(self.gpu.local.index)
         pairs = list(zip(args, self.parameters, strict=True))
         values = [self._value(arg, *parameter) for arg, parameter in pairs]
         arrays = [(arg.host, mode) for arg, (mode, *_) in pairs if isinstance(arg, DeviceArray)]

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import threading
 import weakref
 from types import SimpleNamespace
 
@@ -13,10 +14,10 @@ from numpy.lib.stride_tricks import as_strided
 from emulator.arrays import DeviceArray, checked
 from emulator.calls import FUNCTIONS
 from emulator.kernels import RawModule
-from softmeans.backends.cuda.plan import Card
+from softmeans.backends.cuda.card import Card
 
-# An H100's shared memory on a small chip, so that short inputs take several steps.
-SMALL_CARD = Card("Emulated GPU", 2, 227 << 10, 228 << 10, 1 << 30)
+# An H100's shared memory and rates on a small chip, so that short inputs take several steps.
+SMALL_CARD = Card("Emulated GPU", (9, 0), 2, 227 << 10, 228 << 10, 16 << 30, 130e9, 3e12, 2)
 MARGIN = 4096  # around an allocation, so that an overrun cannot land in another argument
 
 
@@ -95,6 +96,64 @@ class Cublas:
         self.gpu.current.enqueue(np.errstate(all="ignore")(lambda: np.matmul(left, right, out=out)))
 
 
+class MemoryPool:
+    """Keeps what arrays give back, until `free_all_blocks` or its own end."""
+
+    def __init__(self, gpu):
+        self.gpu, self.idle = gpu, []
+        weakref.finalize(self, _give_back, gpu, self.idle)
+
+    def malloc(self, size):
+        """Return the function that frees the memory."""
+        gpu = self.gpu
+        if size in self.idle:
+            self.idle.remove(size)
+        else:
+            if size > gpu.card.memory - gpu.used_bytes:
+                self.free_all_blocks()
+            if size > min(gpu.largest_allocation, gpu.card.memory - gpu.used_bytes):
+                raise MemoryError(f"Out of memory allocating {size} bytes")
+            gpu.used_bytes += size
+            gpu.counts["allocate"] += 1
+        pool = weakref.ref(self)
+        return lambda: _give_back(gpu, [size]) if pool() is None else pool().idle.append(size)
+
+    def free_bytes(self):
+        return sum(self.idle)
+
+    def free_all_blocks(self):
+        _give_back(self.gpu, self.idle)
+
+
+def _give_back(gpu, sizes):
+    gpu.used_bytes -= sum(sizes)
+    sizes.clear()
+
+
+class Device:
+    """Makes a card the current one. All emulated cards share one memory and one stream."""
+
+    def __init__(self, gpu, index):
+        self.gpu, self.id, self._before = gpu, index, []
+        self.attributes = {
+            "ClockRate": gpu.card.clock / 1e3,
+            "MemoryClockRate": gpu.card.bytes_per_second / 2e3 / 32,
+            "GlobalMemoryBusWidth": 256,
+            "SingleToDoublePrecisionPerfRatio": gpu.card.float64_slowdown,
+        }
+
+    def __enter__(self):
+        self._before.append(self.gpu.local.index)
+        self.gpu.local.index = self.id
+
+    def __exit__(self, *error):
+        self.gpu.local.index = self._before.pop()
+
+
+class PerThread(threading.local):
+    index, allocator = 0, None
+
+
 class EmulatedCupy:
     """`lazy` names the streams that put off their work: "compute", "copies" or both."""
 
@@ -108,19 +167,28 @@ class EmulatedCupy:
         self.rewrite = lambda code: code  # for planting faults
         self.used_bytes, self.largest_allocation, self.can_pin = 0, card.memory, True
         self._pinned = weakref.WeakValueDictionary()
+        self.local, self.default_pool = PerThread(), MemoryPool(self)
+        self.cards_used = set()  # by a kernel or an allocation
+        self._owners = {}  # a card for each address that was exported
         self.RawModule = functools.partial(RawModule, self)
         self.cuda = SimpleNamespace(
-            Device=lambda index: contextlib.nullcontext(),
+            Device=functools.partial(Device, self),
+            MemoryPool=functools.partial(MemoryPool, self),
+            get_allocator=lambda: self.local.allocator or self.default_pool.malloc,
+            using_allocator=self._using_allocator,
             Stream=lambda non_blocking: Stream(self, "copies" in lazy),
             Event=Event,
             get_current_stream=lambda: self.current,
-            alloc_pinned_memory=self._allocate_pinned,
+            PinnedMemory=self._allocate_pinned,
+            PinnedMemoryPointer=lambda memory, offset: memory,
             cublas=Cublas(self),
             device=SimpleNamespace(get_cublas_handle=lambda: 1),
             runtime=SimpleNamespace(
                 CUDARuntimeError=CUDARuntimeError,
-                getDeviceCount=lambda: 1,
-                getDevice=lambda: 0,
+                getDeviceCount=lambda: 4,
+                getDevice=lambda: self.local.index,
+                runtimeGetVersion=lambda: 13000,
+                pointerGetAttributes=lambda at: SimpleNamespace(device=self._owners[at].index),
                 getDeviceProperties=self._properties,
                 memGetInfo=lambda: (card.memory - self.used_bytes, card.memory),
             ),
@@ -132,12 +200,10 @@ class EmulatedCupy:
     def empty(self, shape, dtype=float):
         """Fresh memory is NaN, or −1, so that a value that nothing wrote shows."""
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        if size > min(self.largest_allocation, self.card.memory - self.used_bytes):
-            raise MemoryError(f"Out of memory allocating {size} bytes")
-        self.counts["allocate"] += 1
+        free = self.cuda.get_allocator()(size)
+        self.cards_used.add(self.local.index)
         memory = np.full(size + 2 * MARGIN, 255, np.uint8)
-        self.used_bytes += size
-        weakref.finalize(memory, self._free, size)
+        weakref.finalize(memory, free)
         start = MARGIN - memory.ctypes.data % 256
         return DeviceArray(self, memory[start : start + size].view(dtype).reshape(shape))
 
@@ -146,7 +212,15 @@ class EmulatedCupy:
         array.fill(0)
         return array
 
+    def export(self, array):
+        """Return the array as a library with only `__cuda_array_interface__` would give it."""
+        self._owners[array.data.ptr] = array
+        return SimpleNamespace(__cuda_array_interface__=array.host.__array_interface__)
+
     def asarray(self, values, dtype=None):
+        if hasattr(values, "__cuda_array_interface__"):
+            values = self._owners[values.__cuda_array_interface__["data"][0]]
+            assert values.index == self.local.index, "a copy to another card"
         if isinstance(values, DeviceArray):
             return values if dtype is None else values.astype(dtype, copy=False)
         values = np.array(values, dtype, order="C")
@@ -158,19 +232,27 @@ class EmulatedCupy:
         return array.get() if isinstance(array, DeviceArray) else np.asarray(array)
 
     def from_dlpack(self, array):
-        assert array.__dlpack_device__() == (2, 0)
+        assert array.__dlpack_device__()[0] == 2
         if str(getattr(array, "dtype", "")).endswith("bfloat16"):
             raise NotImplementedError("CuPy does not support bfloat16.")
         return array.__dlpack__(stream=self.current)
 
     def get_default_memory_pool(self):
-        return SimpleNamespace(free_bytes=lambda: 0)
+        return self.default_pool
 
     def is_pinned(self, array):
         return any(np.may_share_memory(array, memory) for memory in self._pinned.values())
 
-    def _free(self, size):
-        self.used_bytes -= size
+    def pinned_bytes(self):
+        return sum(memory.nbytes for memory in self._pinned.values())
+
+    @contextlib.contextmanager
+    def _using_allocator(self, allocator):
+        before, self.local.allocator = self.local.allocator, allocator
+        try:
+            yield
+        finally:
+            self.local.allocator = before
 
     def _allocate_pinned(self, size):
         if not self.can_pin:
@@ -183,8 +265,8 @@ class EmulatedCupy:
     def _properties(self, index):
         return {
             "name": self.card.name.encode(),
-            "major": 9,
-            "minor": 0,
+            "major": self.card.capability[0],
+            "minor": self.card.capability[1],
             "multiProcessorCount": self.card.multiprocessors,
             "sharedMemPerBlockOptin": self.card.shared_per_block,
             "sharedMemPerMultiprocessor": self.card.shared_per_multiprocessor,

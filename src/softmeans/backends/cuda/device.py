@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from softmeans.backends.base import BackendUnavailable
-from softmeans.backends.cuda.plan import THREADS, Card
+from softmeans.backends.cuda.card import Card
+from softmeans.backends.cuda.families.base import THREADS
 from softmeans.backends.cuda.source import C_TYPES, OPTIONS
 from softmeans.values import Array
 
-_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # cudaError_t
+OUT_OF_MEMORY, _INSUFFICIENT_DRIVER, _NO_DEVICE = 2, 35, 100  # cudaError_t
 _NO_GPU = "No NVIDIA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
 INSTALL = (
     'In the softmeans folder, run: pip install ".[cuda13]" (or ".[cuda12]" if nvidia-smi shows '
@@ -28,6 +28,10 @@ def import_cupy() -> Any:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         cause = "is not installed" if absent else f"cannot be imported ({str(error).strip()})"
         raise BackendUnavailable(f"CuPy {cause}. {INSTALL}") from error
+    except OSError as error:  # the import makes CuPy's cache folder
+        raise BackendUnavailable(
+            f"CuPy cannot be imported ({error}). Set CUPY_CACHE_DIR to a folder that you can write."
+        ) from error
     return cupy
 
 
@@ -38,7 +42,7 @@ def open_device(index: int | None = None) -> "Device":
     try:
         if not runtime.getDeviceCount():
             raise BackendUnavailable(_NO_GPU)
-        return _device(cupy, runtime.getDevice() if index is None else index, os.getpid())
+        device = _device(cupy, runtime.getDevice() if index is None else index, os.getpid())
     except runtime.CUDARuntimeError as error:
         reasons = {
             _NO_DEVICE: _NO_GPU,
@@ -48,6 +52,13 @@ def open_device(index: int | None = None) -> "Device":
         }
         other = f"CUDA does not start ({error}). It cannot be used after a fork; check nvidia-smi."
         raise BackendUnavailable(reasons.get(error.status, other)) from error
+    if device.card.capability < (7, 5) and runtime.runtimeGetVersion() >= 13000:
+        raise BackendUnavailable(
+            f"{device.card.name} has compute capability {device.describe()['compute_capability']}, "
+            "and CUDA 13 compiles only for 7.5 and later. Uninstall cupy-cuda13x and run, in the "
+            'softmeans folder: pip install ".[cuda12]"'
+        )
+    return device
 
 
 @functools.cache
@@ -62,7 +73,10 @@ def adopt(array: Any) -> Array:
     DLPack makes CuPy's current stream wait for the work that is queued on the producer's.
     """
     cupy = import_cupy()
-    if not isinstance(array, cupy.ndarray):
+    if not hasattr(array, "__dlpack__") and not isinstance(array, cupy.ndarray):
+        with cupy.cuda.Device(index_of(array)):  # on any other, CuPy would make a copy
+            array = cupy.asarray(array)
+    elif not isinstance(array, cupy.ndarray):
         # PyTorch will not export a tensor that tracks gradients.
         try:
             array = cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
@@ -71,6 +85,14 @@ def adopt(array: Any) -> Array:
     if array.dtype not in C_TYPES:
         raise _unsupported(array)
     return array
+
+
+def index_of(array: Any) -> int:
+    """Return the number of the GPU that holds an array."""
+    if hasattr(array, "__dlpack_device__"):
+        return int(array.__dlpack_device__()[1])
+    runtime, address = import_cupy().cuda.runtime, array.__cuda_array_interface__["data"][0]
+    return runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
 
 
 def _unsupported(array: Any) -> ValueError:
@@ -92,29 +114,22 @@ class Kernel:
 
 
 class Device:
-    """Memory, streams, kernels and cuBLAS. Use it inside `with device.active():`.
+    """Streams, kernels and cuBLAS. Use it inside `with device.active():`.
 
     Work goes to CuPy's current stream, so it is ordered with the caller's own array code.
     """
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.xp, self.index = cupy, index
-        found = cupy.cuda.runtime.getDeviceProperties(index)
-        self.capability = f"{found['major']}.{found['minor']}"
-        self.card = Card(
-            found["name"].decode(),
-            found["multiProcessorCount"],
-            found["sharedMemPerBlockOptin"],
-            found["sharedMemPerMultiprocessor"],
-            found["totalGlobalMem"],
-        )
+        self.card = _read_card(cupy, index)
+        self.checked: dict[Any, str | None] = {}  # what the self-check found wrong with each kernel
         self._modules: dict[str, Any] = {}
 
     def describe(self) -> dict[str, Any]:
         return {
             "device": self.card.name,
             "index": self.index,
-            "compute_capability": self.capability,
+            "compute_capability": "{}.{}".format(*self.card.capability),
             "multiprocessors": self.card.multiprocessors,
             "memory_bytes": self.card.memory,
             "cupy": self.xp.__version__,
@@ -124,16 +139,8 @@ class Device:
         return self.xp.cuda.Device(self.index)
 
     def free_bytes(self) -> int:
-        return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-
-    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Return host memory that copies can use while the host goes on, or else plain memory."""
-        count = int(np.prod(shape))
-        try:
-            memory = self.xp.cuda.alloc_pinned_memory(count * np.dtype(dtype).itemsize)
-        except self.xp.cuda.runtime.CUDARuntimeError:
-            return np.empty(shape, dtype)
-        return np.frombuffer(memory, dtype, count).reshape(shape)
+        """Return the memory that no process holds. The first call makes CUDA's context."""
+        return self.xp.cuda.runtime.memGetInfo()[0]
 
     def current_stream(self) -> Any:
         return self.xp.cuda.get_current_stream()
@@ -181,3 +188,19 @@ class Device:
         finally:
             cublas.setMathMode(handle, math)
             cublas.setPointerMode(handle, pointers)
+
+
+def _read_card(cupy: Any, index: int) -> Card:
+    found = cupy.cuda.runtime.getDeviceProperties(index)
+    attributes = cupy.cuda.Device(index).attributes  # clocks are in kHz, the bus in bits
+    return Card(
+        found["name"].decode(),
+        (found["major"], found["minor"]),
+        found["multiProcessorCount"],
+        found["sharedMemPerBlockOptin"],
+        found["sharedMemPerMultiprocessor"],
+        found["totalGlobalMem"],
+        1e3 * attributes["ClockRate"],
+        2e3 * attributes["MemoryClockRate"] * attributes["GlobalMemoryBusWidth"] / 8,
+        attributes["SingleToDoublePrecisionPerfRatio"],
+    )

@@ -5,9 +5,17 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from softmeans.backends.cuda import arguments
-from softmeans.backends.cuda.device import Device
-from softmeans.backends.cuda.plan import THREADS, WARPS, Launch, Layout, ceil_div, round_up
-from softmeans.backends.cuda.source import REDUCE_LANES, Variant, pass_source, reduce_source
+from softmeans.backends.cuda.families.base import (
+    THREADS,
+    WARPS,
+    FusedPlan,
+    Launch,
+    Plan,
+    ceil_div,
+    round_up,
+)
+from softmeans.backends.cuda.memory import Memory
+from softmeans.backends.cuda.source import REDUCE_LANES, Variant, pass_source
 from softmeans.values import Array, Block, Output, State, Stats
 
 
@@ -17,30 +25,29 @@ class Pass(ABC):
     Every block but the last must be a whole number of waves.
     """
 
-    def __init__(self, device: Device, layout: Layout, launch: Launch, variant: Variant) -> None:
-        self.device, self.layout, self.launch, self.variant = device, layout, launch, variant
-        self.source = pass_source(layout, variant)
-        self.dtype = np.dtype(f"f{layout.shape.itemsize}")
-        size = arguments.model_parts(layout)["whiteners"].stop
-        self.model = device.xp.empty(size, self.dtype)
-        self._host_model = device.pinned((size,), self.dtype)
-        self._packer = arguments.ModelPacker(layout, self._host_model)
+    def __init__(self, memory: Memory, plan: Plan, launch: Launch, variant: Variant) -> None:
+        self.memory, self.plan, self.launch, self.variant = memory, plan, launch, variant
+        self.device = device = memory.device
+        self.source = pass_source(plan, variant)
+        self.dtype = np.dtype(f"f{plan.shape.itemsize}")
+        self.model = memory.empty(plan.model.size, self.dtype)
+        self._packer = arguments.ModelPacker(plan, self.dtype)
         self.partial: Array = None
         if variant.sweep:
-            self.total = device.xp.empty(layout.slot_size, np.float64)
-            self._host_total = device.pinned((layout.slot_size,), np.float64)
-            self.partial = device.xp.empty(self._partial_shape(), np.float64)
+            self.total = memory.empty(plan.sums.size, np.float64)
+            self._host_total = np.empty(plan.sums.size)
+            self.partial = memory.empty(self._partial_shape(), np.float64)
             self._reducers = {
-                dtype: device.kernel(reduce_source(dtype), "reduce")
-                for dtype in {self.dtype, np.dtype(np.float64)}
+                self.dtype.itemsize: device.kernel(self.source, "add_products"),
+                8: device.kernel(self.source, "add_slots"),
             }
         self._prepare()
 
     def begin(self, state: State, output: Output = "labels") -> None:
-        """Upload the state. The caller has waited for this pass's previous run to end."""
+        """Upload the state, and clear the sums."""
         self.state, self.output = state, output
         self._packer.pack(state)
-        self.model.set(self._host_model)
+        self.model.set(self._packer.packed)
         if self.variant.sweep:
             self.partial.fill(0)
             self.total.fill(0)
@@ -53,7 +60,7 @@ class Pass(ABC):
         """Wait for the sums: an iteration's only download, and its only synchronisation."""
         self._add_slots(self.partial, self.total[-self.partial.shape[1] :])
         self.total.get(out=self._host_total)
-        return arguments.read_stats(self._host_total, self.layout)
+        return arguments.read_stats(self._host_total, self.plan)
 
     @abstractmethod
     def _partial_shape(self) -> tuple[int, int]:
@@ -65,11 +72,13 @@ class Pass(ABC):
 
     def _add_slots(self, slots: Array, total: Array) -> None:
         grid = ceil_div(total.size * REDUCE_LANES, THREADS)
-        self._reducers[slots.dtype](grid, slots, np.int32(len(slots)), np.int64(total.size), total)
+        self._reducers[slots.itemsize](
+            grid, slots, np.int32(len(slots)), np.int64(total.size), total
+        )
 
     def _job(self, block: Block) -> Array:
         steps = self.launch.steps
-        return arguments.make_job(block.rows, self.state, self.layout, steps, self.output)
+        return arguments.make_job(block.rows, self.state, self.plan, steps, self.output)
 
     def _results(self, out: Array) -> tuple[Array, Array]:
         """Return the kernels' `labels` and `values`."""
@@ -79,11 +88,13 @@ class Pass(ABC):
 class FusedPass(Pass):
     """kernels/rows.cu or kernels/tiles.cu: one launch for a block of any length."""
 
+    plan: FusedPlan
+
     def _partial_shape(self) -> tuple[int, int]:
-        return self.launch.grid * self.layout.splits, self.layout.slot_size
+        return self.launch.grid * self.plan.splits, self.plan.sums.size
 
     def _prepare(self) -> None:
-        self._fused = self.device.kernel(self.source, "fused", self.layout.shared_bytes)
+        self._fused = self.device.kernel(self.source, "fused", self.plan.shared_bytes)
 
     def run(self, block: Block, out: Array = None) -> None:
         inputs = self._job(block), block.rows, block.weights, self.model
@@ -97,19 +108,19 @@ class PanelPass(Pass):
         return self.launch.grid, WARPS
 
     def _prepare(self) -> None:
-        xp, layout, rows = self.device.xp, self.layout, self.launch.wave_rows
+        empty, plan, rows = self.memory.empty, self.plan, self.launch.wave_rows
         self._load, self._measure, self._finish, self._scatter = (
             self.device.kernel(self.source, f"{name}_panel")
             for name in ("load", "measure", "finish", "scatter")
         )
-        self._xs = xp.zeros((rows, layout.table_width), self.dtype)
-        self._ds = xp.empty((rows, layout.padded), self.dtype)
-        self._facts = xp.empty(rows, self.dtype)
-        transposed = self.model[arguments.model_parts(layout)["transposed"]]
-        self._transposed = transposed.reshape(1, layout.shape.width, layout.padded)
+        self._xs = empty((rows, plan.table_width), self.dtype)
+        self._xs.fill(0)
+        self._ds = empty((rows, plan.padded), self.dtype)
+        self._facts = empty(rows, self.dtype)
+        self._transposed = plan.model.view(self.model, "transposed")[None]
         if self.variant.sweep:
             batches = rows // self.launch.steps
-            self._products = xp.empty((batches, layout.padded, layout.table_width), self.dtype)
+            self._products = empty((batches, plan.padded, plan.table_width), self.dtype)
 
     def run(self, block: Block, out: Array = None) -> None:
         for start in range(0, len(block), self.launch.wave_rows):
@@ -117,8 +128,8 @@ class PanelPass(Pass):
             self._run_panel(block.part(start, stop), None if out is None else out[start:stop])
 
     def _run_panel(self, block: Block, out: Array) -> None:
-        layout, grid, n_padded = (
-            self.layout,
+        plan, grid, n_padded = (
+            self.plan,
             self.launch.grid,
             round_up(len(block), self.launch.steps),
         )
@@ -128,30 +139,30 @@ class PanelPass(Pass):
             (self._job(block), np.int32(n_padded)),
         )
         self._load(grid, *job, block.rows, self.model, xs, self._facts)
-        if layout.expanded:
-            self.device.multiply(xs[None, :, : layout.shape.width], self._transposed, ds[None])
+        if plan.expanded:
+            self.device.multiply(xs[None, :, : plan.shape.width], self._transposed, ds[None])
         else:
             self._measure(grid, *job, self.model, xs, ds)
         inputs = block.weights, self.model, xs, ds, self._facts
         self._finish(grid, *job, *inputs, self.partial, *self._results(out))
         if self.variant.sweep:
             self._add_products(xs, ds)
-            if layout.shape.metric == "mahalanobis":
+            if plan.shape.whitened:
                 self._scatter(
-                    grid, *job, self.model, xs, ds, self.total[layout.table_size : -WARPS]
+                    grid, *job, self.model, xs, ds, self.total[plan.sums.spans["scatter"]]
                 )
 
     def _add_products(self, xs: Array, ds: Array) -> None:
         """Multiply in short batches of rows, which are then added up in float64."""
-        layout, batches = self.layout, len(xs) // self.launch.steps
-        pulls = ds.reshape(batches, -1, layout.padded).transpose(0, 2, 1)
-        rows, products = xs.reshape(batches, -1, layout.table_width), self._products[:batches]
+        plan, batches = self.plan, len(xs) // self.launch.steps
+        weights = ds.reshape(batches, -1, plan.padded).transpose(0, 2, 1)
+        rows, products = xs.reshape(batches, -1, plan.table_width), self._products[:batches]
         # Apart, since a column of ones after 768 features would cost cuBLAS a whole tile.
-        for columns in slice(layout.mass_start), slice(layout.mass_start, None):
-            self.device.multiply(pulls, rows[:, :, columns], products[:, :, columns])
-        self._add_slots(products, self.total[: layout.table_size])
+        for columns in slice(plan.mass_start), slice(plan.mass_start, None):
+            self.device.multiply(weights, rows[:, :, columns], products[:, :, columns])
+        self._add_slots(products, self.total[plan.sums.spans["table"]])
 
 
-def make_pass(device: Device, layout: Layout, launch: Launch, variant: Variant) -> Pass:
-    family = PanelPass if layout.family == "panels" else FusedPass
-    return family(device, layout, launch, variant)
+def make_pass(memory: Memory, plan: Plan, launch: Launch, variant: Variant) -> Pass:
+    kind = FusedPass if isinstance(plan, FusedPlan) else PanelPass
+    return kind(memory, plan, launch, variant)

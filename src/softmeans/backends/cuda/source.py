@@ -7,13 +7,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from softmeans.backends.cuda.plan import THREADS, Layout
-from softmeans.values import INVALID, NOISE, Metric, Output, Rule, working_dtype
+from softmeans.backends.base import BackendUnavailable
+from softmeans.backends.cuda.families.base import METRICS, THREADS, Plan
+from softmeans.values import INVALID, NOISE, Output, working_dtype
 
 OPTIONS = ("--std=c++17",)
 REDUCE_LANES = 8
 POWERS = ("hard", "square", "general")  # m = 1, m = 2, any other
-METRICS, RULES, OUTPUTS = get_args(Metric), get_args(Rule), get_args(Output)
+RULES = ("fuzzy", "possibilistic", "damped")  # the cases of kernels/memberships.cuh
+OUTPUTS = get_args(Output)
 C_TYPES = {
     np.dtype(code): name
     for code, name in {
@@ -31,32 +33,33 @@ C_TYPES = {
         "f8": "double",
     }.items()
 }
-_COMMON = ("ptx.cuh", "common.cuh", "load.cuh", "metrics.cuh", "memberships.cuh")
-_FAMILIES = {
-    "rows": ("rows.cu",),
-    "tiles": ("stages.cuh", "tiles.cu"),
-    "panels": ("stages.cuh", "panels.cu"),
-}
+_COMMON = ("ptx.cuh", "common.cuh", "load.cuh", "metrics.cuh", "memberships.cuh", "reduce.cu")
 
 
 @dataclass(frozen=True)
 class Variant:
-    """What a module is compiled for, besides its layout. The defaults are those of `assign`."""
+    """What a module is compiled for, besides its plan. The defaults are those of `assign`."""
 
     input_dtype: np.dtype[Any]
     sweep: bool = False
     weight_dtype: np.dtype[Any] = np.dtype(np.float64)  # noqa: RUF009
-    rule: Rule = "fuzzy"
+    rule: str = "fuzzy"
     power: str = "general"
     noisy: bool = True
+
+
+def rule_number(name: str) -> int:
+    if name not in RULES:
+        raise BackendUnavailable(f"There is no CUDA kernel for the rule {name!r}.")
+    return RULES.index(name)
 
 
 def power_of(m: float) -> str:
     return "hard" if m == 1 else "square" if m == 2 else "general"
 
 
-def pass_source(layout: Layout, variant: Variant) -> str:
-    shape = layout.shape
+def pass_source(plan: Plan, variant: Variant) -> str:
+    shape = plan.shape
     types = {
         "Real": np.dtype(f"f{shape.itemsize}"),
         "Input": variant.input_dtype,
@@ -69,34 +72,25 @@ def pass_source(layout: Layout, variant: Variant) -> str:
     }
     constants = {
         **names,
+        "THREADS": THREADS,
+        "REDUCE_LANES": REDUCE_LANES,
         "NOISE": NOISE,
         "INVALID": INVALID,
         "D": shape.n_features,
-        "METRIC": METRICS.index(shape.metric),
+        "METRIC": list(METRICS).index(shape.metric),
         "MISSING": shape.missing,
-        "EXPANDED": layout.expanded,
+        "EXPANDED": plan.expanded,
         "WIDE_INPUT": working_dtype(variant.input_dtype) == np.float64,
         "SWEEP": variant.sweep,
-        "RULE": RULES.index(variant.rule),
+        "RULE": rule_number(variant.rule),
         "POWER": POWERS.index(variant.power),
         "NOISY": variant.noisy,
-        **layout.constants,
+        **plan.constants,
     }
-    return _join(types, constants, _COMMON + _FAMILIES[layout.family])
-
-
-def reduce_source(dtype: np.dtype[Any]) -> str:
-    return _join({"Real": dtype}, {"LANES": REDUCE_LANES}, ("reduce.cu",))
-
-
-def _join(
-    types: dict[str, np.dtype[Any]], constants: dict[str, int], files: tuple[str, ...]
-) -> str:
     # One string, because CuPy's disk cache would not notice a change in an included file.
     lines = [f"using {name} = {C_TYPES[dtype]};" for name, dtype in types.items()]
-    constants = {"THREADS": THREADS, **constants}
     lines += [f"constexpr int {name} = {int(value)};" for name, value in constants.items()]
-    lines += [f'#line 1 "{name}"\n{_read(name)}' for name in files]
+    lines += [f'#line 1 "{name}"\n{_read(name)}' for name in _COMMON + plan.files]
     return "\n".join(lines)
 
 

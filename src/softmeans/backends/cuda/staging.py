@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from softmeans.backends.cuda.device import Device
+from softmeans.backends.cuda.memory import Memory
 from softmeans.backends.cuda.source import C_TYPES
 from softmeans.values import Array, Block, working_dtype
 
@@ -19,23 +19,22 @@ def device_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 class _Buffer:
     """Pinned memory and its twin on the card, with the events that say when each is free."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self.copied, self.consumed = device.event(), device.event()
-        self._memory: dict[str, tuple[Array, Array]] = {}
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.device = memory, memory.device
+        self.copied, self.consumed = self.device.event(), self.device.event()
+        self._twins: dict[str, tuple[Array, Array]] = {}
 
     def load(self, name: str, values: Array, stream: Any) -> Array:
         """Queue a copy of host values of any strides and type, and return where they will be."""
         dtype = device_dtype(values.dtype)
         size = values.size * dtype.itemsize
-        if name not in self._memory or len(self._memory[name][0]) < size:
+        if name not in self._twins or len(self._twins[name][0]) < size:
             self.consumed.synchronize()
-            self._memory.pop(name, None)
-            memory = self.device.xp.empty(size, np.uint8)
-            self._memory[name] = self.device.pinned((size,), np.uint8), memory
-            # The pool may hand out memory that the current stream's queued work still uses.
+            self._twins.pop(name, None)
+            self._twins[name] = self.memory.pinned(size), self.memory.empty(size, np.uint8)
+            # Borrowed memory may be what the current stream's queued work still uses.
             self.consumed.record(self.device.current_stream())
-        host, card = (side[:size].view(dtype).reshape(values.shape) for side in self._memory[name])
+        host, card = (side[:size].view(dtype).reshape(values.shape) for side in self._twins[name])
         np.copyto(host, values)
         stream.wait_event(self.consumed)
         card.set(host, stream)
@@ -45,10 +44,10 @@ class _Buffer:
 class Staging:
     """Two buffers that take turns. They grow to the longest piece and are then reused."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self._copies = device.side_stream()
-        self._buffers = _Buffer(device), _Buffer(device)
+    def __init__(self, memory: Memory) -> None:
+        self.device = memory.device
+        self._copies = self.device.side_stream()
+        self._buffers = _Buffer(memory), _Buffer(memory)
 
     def pieces(self, block: Block, piece_rows: int) -> Generator[Block, None, None]:
         """Yield a host block as device blocks. Work on each must be queued before the next."""
