@@ -1,6 +1,7 @@
 """Time what users call, on clustered rows, and say how much of it is spent waiting for the card."""
 
 import time
+import timeit
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from unittest import mock
@@ -9,7 +10,6 @@ import numpy as np
 
 import softmeans
 from softmeans.backends.cuda import CudaBackend
-from softmeans.benchmark.timing import seconds_of
 from softmeans.benchmark.workloads import blobs
 
 HOST_VALUES = 1 << 24  # drawn on the host; the card makes the rest from them
@@ -55,10 +55,10 @@ class CardClock:
 
 def time_call(call, budget):
     """Return the first call's time, and the parts of the median later one, in ms."""
-    first, runs = seconds_of(call), []
+    first, runs = timeit.timeit(call, number=1), []
     while not runs or (sum(seconds for seconds, _ in runs) < budget and len(runs) < 9):
         with CardClock().running() as clock:
-            runs.append((seconds_of(call), clock))
+            runs.append((timeit.timeit(call, number=1), clock))
     seconds, clock = sorted(runs, key=lambda run: run[0])[len(runs) // 2]
     return {
         "ms": 1e3 * seconds,

@@ -21,6 +21,12 @@ BARRIERS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def no_self_check(monkeypatch):
+    """It would meet each fault first, and report it as its own."""
+    monkeypatch.setattr(cuda.selfcheck, "find_fault", lambda *arguments: None)
+
+
 @pytest.fixture
 def sweep_with(emulate, monkeypatch):
     def sweep(family, right, wrong, **model):
