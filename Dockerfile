@@ -3,28 +3,22 @@
 #   docker build -t softmeans .
 #   docker run --rm --gpus all -v "$PWD:/data" -u "$(id -u):$(id -g)" softmeans fit table.csv -c 3
 #
-# For a driver of CUDA 12, add: --build-arg CUDA=12.6.3 --build-arg EXTRA=cuda12
+# For a driver of CUDA 12, or a card older than the T4, add: --build-arg EXTRA=cuda12
 
-ARG CUDA=13.0.0
-# The base image is enough, since the extra brings NVRTC and cuBLAS.
-FROM nvidia/cuda:${CUDA}-base-ubuntu24.04
+# The extra's wheels bring every CUDA library. NVIDIA's own base images would add only a demand
+# for a driver as new as they are, which shuts out GeForce cards on drivers 535 and 550.
+FROM python:3.12-slim
 ARG EXTRA=cuda13
 
-RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv \
-    && rm -rf /var/lib/apt/lists/*
-
 COPY . /opt/softmeans
-RUN python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir "/opt/softmeans[${EXTRA},excel,images,plot]"
+RUN pip install --no-cache-dir "/opt/softmeans[${EXTRA},excel,images,plot]" \
+    && useradd softmeans && install -d -m 1777 /cache /data
 
-# Compiled kernels go to /cache, which any user may write; mount a volume there to keep them.
-RUN useradd --create-home softmeans && install -d -m 1777 /cache /data
-ENV PATH=/opt/venv/bin:$PATH \
-    NUMBA_CACHE_DIR=/cache/numba \
-    CUPY_CACHE_DIR=/cache/cupy \
-    MPLCONFIGDIR=/cache/matplotlib
+# The container runtime mounts the driver by these; Kubernetes puts it in /usr/local/nvidia.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER softmeans
 WORKDIR /data
-ENTRYPOINT ["softmeans"]
+ENTRYPOINT ["/opt/softmeans/docker/entrypoint", "softmeans"]
 CMD ["info"]
