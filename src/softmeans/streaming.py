@@ -45,7 +45,7 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
 
 def predict_lazily(result: Result, data: Any, output: Output) -> Any:
     """Return `output` for every row of a Dask collection, as a lazy Dask array."""
-    from softmeans.data.partitioned import map_lazily
+    from softmeans.engine.cluster import map_lazily
 
     per_row = () if output in ("labels", "nearest") else (len(result.state.centers),)
     like = np.empty((0, *per_row), np.int32 if output == "labels" else _precision(data))

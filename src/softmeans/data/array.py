@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend, choose_backend, dispatch, on_device
+from softmeans.backends import dispatch, on_device
 from softmeans.data.base import Blocks, Source
-from softmeans.params import Params
 from softmeans.values import Array
 
 
@@ -31,11 +30,6 @@ class ArraySource(Source):
 
     def locate(self, row: int) -> str:
         return (self._locate or super().locate)(row)
-
-
-def backend_for(params: Params, shape: tuple[int, int], passes: int, rows: Array = None) -> Backend:
-    n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
-    return choose_backend(params.backend, params.n_threads, (*shape, n_clusters), passes, rows)
 
 
 def as_rows(rows: Any) -> Array:

@@ -1,6 +1,5 @@
 """A Dask array or dataframe, as lazy pieces of whole rows."""
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,13 +8,10 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from numpy.typing import NDArray
 
-from softmeans.data.array import backend_for
 from softmeans.data.base import Blocks, Source
 from softmeans.data.batch import Columns, Layout, read_batch, warn_of_left_out
-from softmeans.params import Params
-from softmeans.values import Array, Block
+from softmeans.values import Array
 
 Loaded = tuple[Array, Layout] | None  # None for a partition with no rows
 
@@ -67,42 +63,6 @@ def partitions(data: Any) -> tuple[list[Delayed], list[int | None]]:
     if data.numblocks[1] > 1:
         data = data.rechunk({1: -1})
     return list(data.to_delayed().ravel()), [None if np.isnan(n) else n for n in data.chunks[0]]
-
-
-def map_lazily(
-    data: Any, task: Callable[..., Any], params: Params, wanted: Columns, like: NDArray[Any]
-) -> da.Array:
-    """Return a lazy array of a task's result per row. `like` gives its dtype and its width."""
-    chunks, lengths = partitions(data)
-    job = partial(
-        _per_row, Params(params.n_clusters, backend=params.backend, n_threads=1), wanted, task, like
-    )
-    shared = dask.delayed(job, pure=False)
-    call = dask.delayed(operator.call, name="softmeans-predict", pure=False)
-    pieces = []
-    for index, (chunk, length) in enumerate(zip(chunks, lengths, strict=True)):
-        shape = (np.nan if length is None else length, *like.shape[1:])
-        pieces.append(da.from_delayed(call(shared, chunk, index), shape, meta=like))
-    return da.concatenate(pieces, allow_unknown_chunksizes=True)
-
-
-def _per_row(
-    params: Params,
-    wanted: Columns,
-    task: Callable[..., Any],
-    like: NDArray[Any],
-    chunk: Any,
-    index: int,
-) -> NDArray[Any]:
-    loaded = read_batch(chunk, f"Partition {index}", wanted)
-    if loaded is None:
-        return like
-    try:
-        return task(backend_for(params, loaded[0].shape, 1, loaded[0]), Block(loaded[0])).astype(
-            like.dtype, copy=False
-        )
-    except ValueError as error:  # its rows count from the partition's start
-        raise ValueError(f"Partition {index}: {error}") from None
 
 
 def rows_of_partition(loaded: Loaded, first: Layout, n_rows: int) -> Array:

@@ -2,8 +2,9 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend, choose_backend, on_device
-from softmeans.backends.dispatch import adopt, device_of
+from softmeans.backends import Backend, BackendUnavailable, Workload, choose, on_device
+from softmeans.backends.cpu import CpuBackend
+from softmeans.backends.dispatch import adopt, device_index, device_of, from_device
 from softmeans.data import ArraySource, Source
 from softmeans.params import Params
 from softmeans.values import Array, Block
@@ -28,11 +30,12 @@ class Engine:
 
     A source that is one array is kept where the backend computes fastest. Other sources are
     cached during the first pass if they fit `memory_limit`, and otherwise read at every pass.
-    `device` is the index of the GPU to use, if one is used.
+    `device` is the index of a GPU that this call works on already. If a GPU that "auto" chose
+    fails, the CPU takes over.
     """
 
     block: Any = None  # all rows with their weights, if the source is one array
-    _cache: list[Block] | None = None
+    _cache: list[Block] | None = None  # where the source had them
     _cache_bytes = 0
     _first_row: Array = None
 
@@ -44,27 +47,29 @@ class Engine:
         sweeps: int = FIT_PASSES,
         device: int | None = None,
     ) -> None:
-        self.source, self._params, self._device = source, params, device
+        self.source, self._params = source, params
         self.n_features, self.columns = source.n_features, source.columns
         self.in_memory, self.weighted = source.in_memory, weights is not None
-        shape, rows = (source.n_rows, source.n_features), source.array
+        self._kept: dict[int, Block] = {}  # by offset, the cached blocks as the backend placed them
+        rows, uploads = source.array, 1
         if rows is None:
-            fits = shape[0] * shape[1] * source.dtype.itemsize <= params.memory_bytes
+            fits = source.n_rows * source.n_features * source.dtype.itemsize <= params.memory_bytes
             if sweeps > 1 and source.worth_caching and (fits or not source.counted):
                 self._cache_bytes = params.memory_bytes
-            # Rows that are not cached go up to a GPU again in every pass.
-            uploads = 1 if fits and self._cache_bytes else sweeps
-            self.backend = backend_for(params, shape, sweeps, uploads, device=device)
+            if not (fits and self._cache_bytes):
+                uploads = sweeps  # rows that are not cached go up to a GPU in every pass
+        self.backend = backend_for(params, source, sweeps, uploads, device)
+        if rows is None:
+            weights = from_device(weights)
             self._weights = as_weights(weights, len(weights)) if np.ndim(weights) else weights
             return
-        self.backend = backend_for(params, shape, sweeps, 1, rows, device)
         self._weights = as_weights(weights, len(rows), rows)
-        self.block = Block(rows, self._weights)
+        self.block = whole = Block(rows, self._weights)
         if sweeps > 1:
-            self.block = self.backend.keep(self.block)
+            self.block = self.backend.keep(whole)
             source.check_unchanged()
-        if self.in_memory or on_device(self.block.rows):
-            self._cache = [self.block]
+        if self.in_memory or self.block is not whole:
+            self._cache, self._kept[0] = [whole], self.block
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -78,19 +83,16 @@ class Engine:
 
     def total(self, task: Task[T]) -> T:
         """Make one pass: return task(backend, block) added up with `+` in the blocks' order."""
-        if self.in_memory:
-            return task(self.backend, self.block)
+        if self.in_memory and self._cache:
+            return self._run(task, self._cache[0])
         return reduce(operator.add, self.each(task))
 
     def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
         """Make one pass: yield task(backend, block) in order, with long blocks cut if possible."""
         with closing(self._blocks()) as blocks:  # or a traceback would keep a file and a thread
             for block in blocks:
-                if len(block) <= most_rows:
-                    yield task(self.backend, block)
-                    continue
                 for start in range(0, len(block), most_rows):
-                    yield task(self.backend, block.part(start, start + most_rows))
+                    yield self._run(task, block, start, most_rows)
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         """Return the rows at these ascending indices, on the host."""
@@ -106,28 +108,45 @@ class Engine:
     ) -> "Engine":
         """Return an engine for host rows drawn from this one's, on the same GPU if on any."""
         params = replace(self._params, n_clusters=n_clusters) if n_clusters else self._params
-        array = self.source.array
-        device = array.__dlpack_device__()[1] if on_device(array) else self._device
+        device = getattr(self.backend, "device_index", None)  # only a GPU has one
         return Engine(ArraySource(rows), weights, params, sweeps, device)
+
+    def _run(self, task: Task[T], block: Block, start: int = 0, most_rows: int = sys.maxsize) -> T:
+        """Run a task on part of a block: on its kept copy, or if the GPU fails, on the CPU."""
+        part = self._kept.get(block.offset, block)
+        if len(part) > most_rows:
+            part = part.part(start, start + most_rows)
+        try:
+            return task(self.backend, part)
+        except (BackendUnavailable, MemoryError) as error:
+            if on_device(block.rows):
+                raise
+            self.backend = cpu_instead(self.backend, error, self._params)
+        self._kept.clear()
+        if self.block is not None:
+            self.block = Block(self.source.array, self._weights)
+            self._cache = self._cache if self.in_memory else None
+        return self._run(task, block, start, most_rows)
 
     def _blocks(self) -> Generator[Block, None, None]:
         if self._cache is not None:
             yield from self._cache
             return
-        kept: list[Block] = []
+        cache: list[Block] = []
         offset = size = 0
         with closing(self.source.read()) as arrays:
             for rows in arrays:
                 block = Block(rows, self._weights_of(rows, offset), offset)
                 offset, size = offset + len(rows), size + rows.nbytes
                 if size <= self._cache_bytes:
-                    kept.append(block := self.backend.keep(block))
+                    cache.append(block)
+                    self._kept[block.offset] = self.backend.keep(block)
                 else:
-                    kept, self._cache_bytes = [], 0
+                    cache, self._kept, self._cache_bytes = [], {}, 0
                 yield block
         if np.ndim(self._weights):
             check_weights_shape(self._weights, offset)
-        self._cache = kept or None
+        self._cache = cache or None
 
     def _weights_of(self, rows: Array, offset: int) -> Array:
         n_rows = len(rows)
@@ -150,16 +169,22 @@ class Engine:
 
 
 def backend_for(
-    params: Params,
-    shape: tuple[int, int],
-    sweeps: int,
-    uploads: int,
-    rows: Array = None,
-    device: int | None = None,
+    params: Params, source: Source, sweeps: int, uploads: int, device: int | None = None
 ) -> Backend:
-    """Return the backend for sweeps over (N, D) rows, which a GPU would be sent `uploads` times."""
+    """Return the backend for sweeps over rows that a GPU would be sent `uploads` times."""
     n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
-    return choose_backend(params.backend, params.n_threads, (*shape, n_clusters), sweeps, rows)
+    if resident := on_device(source.array):
+        device, uploads = device_index(source.array), 0
+    job = Workload(source.n_rows, source.n_features, n_clusters, source.dtype, sweeps, uploads)
+    return choose(params.backend, params.n_threads, job, device, resident)
+
+
+def cpu_instead(failed: Backend, error: Exception, params: Params) -> Backend:
+    """Return the CPU, with a warning, if "auto" chose the GPU that failed. Otherwise raise."""
+    if params.backend != "auto" or failed.name != "cuda":
+        raise error
+    warnings.warn(f"{error} Using the CPU instead.", RuntimeWarning, stacklevel=2)
+    return CpuBackend(params.n_threads)
 
 
 def as_weights(weights: Any, n_rows: int, rows: Array = None) -> Array:
@@ -169,22 +194,18 @@ def as_weights(weights: Any, n_rows: int, rows: Array = None) -> Array:
     """
     if weights is None:
         return None
-    if on_device(weights):
+    beside_rows = on_device(weights) and on_device(rows) and adopt(weights).ndim == 1
+    if beside_rows and device_index(weights) == device_index(rows):
         weights = adopt(weights)
-        if not (
-            weights.ndim
-            and on_device(rows)
-            and rows.__dlpack_device__() == weights.__dlpack_device__()
-        ):
-            weights = weights.get()
     else:
-        weights = np.asarray(weights)
+        weights = np.asarray(from_device(weights))
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     check_weights_shape(weights, n_rows)
     with device_of(weights):
         dtype = np.float32 if weights.dtype == "=f4" else np.float64
-        return weights.astype(dtype, order="C", copy=False)
+        weights = weights.astype(dtype, copy=False)
+        return weights if weights.flags.c_contiguous else weights.copy()
 
 
 def check_weights_shape(weights: Array, n_rows: int) -> None:
@@ -196,5 +217,5 @@ def check_weights_shape(weights: Array, n_rows: int) -> None:
 
 def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[NDArray[Any]]:
     first, last = np.searchsorted(indices, [block.offset, block.offset + len(block)])
-    with device_of(block.rows):
+    with getattr(backend, "working", nullcontext)():  # on the right GPU, and in its memory pool
         return [backend.to_host(block.rows[indices[first:last] - block.offset])]

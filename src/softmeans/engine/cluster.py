@@ -14,9 +14,11 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend
-from softmeans.data.batch import Columns, Layout
-from softmeans.data.partitioned import DaskSource, Loaded, rows_of_partition
+from softmeans.backends import Backend, BackendUnavailable
+from softmeans.backends.dispatch import from_device
+from softmeans.data import ArraySource
+from softmeans.data.batch import Columns, Layout, read_batch
+from softmeans.data.partitioned import DaskSource, Loaded, partitions, rows_of_partition
 from softmeans.engine.base import (
     Engine,
     T,
@@ -24,6 +26,7 @@ from softmeans.engine.base import (
     as_weights,
     backend_for,
     check_weights_shape,
+    cpu_instead,
     take_from,
 )
 from softmeans.params import Params
@@ -46,7 +49,17 @@ class Worker:
         return cls(Params(params.n_clusters, backend=params.backend, n_threads=1), sweeps, uploads)
 
     def backend(self, rows: Array) -> Backend:
-        return backend_for(self.params, rows.shape, self.sweeps, self.uploads, rows)
+        return backend_for(self.params, ArraySource(rows), self.sweeps, self.uploads)
+
+    def run(self, task: Task[T], block: Block) -> T:
+        backend = self.backend(block.rows)
+        try:
+            return task(backend, block)
+        except (BackendUnavailable, MemoryError) as error:
+            backend = cpu_instead(backend, error, self.params)
+        return task(
+            backend, Block(from_device(block.rows), from_device(block.weights), block.offset)
+        )
 
     def keep(self, rows: Array) -> Array:
         return self.backend(rows).keep(Block(rows)).rows
@@ -106,6 +119,7 @@ class DaskEngine(Engine):
     def _split_weights(self, weights: Any, keep: bool) -> list[Any]:
         """Return each partition's weights."""
         n_rows, lengths = self.source.n_rows, tuple(self.source.lengths)
+        weights = from_device(weights)
         if weights is None or np.ndim(weights) == 0:
             return [weights] * len(lengths)
         if not dask.is_dask_collection(weights):
@@ -119,6 +133,33 @@ class DaskEngine(Engine):
         return list(dask.persist(*pieces)) if keep else pieces
 
 
+def map_lazily(
+    data: Any, task: Task[Any], params: Params, wanted: Columns, like: NDArray[Any]
+) -> da.Array:
+    """Return a lazy array of a task's result per row. `like` gives its dtype and its width."""
+    chunks, lengths = partitions(data)
+    job = partial(_per_row, Worker.of(params, 1, 1), wanted, task, like)
+    shared = dask.delayed(job, pure=False)
+    call = dask.delayed(operator.call, name="softmeans-predict", pure=False)
+    pieces = []
+    for index, (chunk, length) in enumerate(zip(chunks, lengths, strict=True)):
+        shape = (np.nan if length is None else length, *like.shape[1:])
+        pieces.append(da.from_delayed(call(shared, chunk, index), shape, meta=like))
+    return da.concatenate(pieces, allow_unknown_chunksizes=True)
+
+
+def _per_row(
+    worker: Worker, wanted: Columns, task: Task[Any], like: NDArray[Any], chunk: Any, index: int
+) -> NDArray[Any]:
+    loaded = read_batch(chunk, f"Partition {index}", wanted)
+    if loaded is None:
+        return like
+    try:
+        return worker.run(task, Block(loaded[0])).astype(like.dtype, copy=False)
+    except ValueError as error:  # its rows count from the partition's start
+        raise ValueError(f"Partition {index}: {error}") from None
+
+
 def _client_of(data: Any) -> Any:
     client = getattr(dask.base.get_scheduler(collections=[data]), "__self__", None)
     return client if hasattr(client, "scheduler_info") else None
@@ -128,7 +169,7 @@ def _run(
     worker: Worker, first: Layout, task: Task[T], loaded: Loaded, weights: Any, offset: int, n: int
 ) -> T:
     rows = rows_of_partition(loaded, first, n)
-    return task(worker.backend(rows), Block(rows, as_weights(weights, n, rows), offset))
+    return worker.run(task, Block(rows, as_weights(weights, n, rows), offset))
 
 
 def _add(*sums: Any) -> Any:
