@@ -1,7 +1,7 @@
 """What the solver asks of the hardware."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -52,3 +52,52 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         """Return an array from either memory as a NumPy array."""
+
+
+class Shortlists(NamedTuple):
+    """The centres that each row of a block sees. No centre may be on a list twice.
+
+    An entry that is no centre's number, such as −1, is skipped, so lists may differ in length.
+    """
+
+    centers: Array  # (n, k) int32; or (G, k), a list for each group
+    groups: Array | None = None  # (n,) int32: each row's group, from 0 to G − 1
+
+
+class Neighbors(NamedTuple):
+    """Each row's nearest centres, nearest first; of two as near, the lower number comes first.
+
+    Where a row has no more centres at a finite distance, it has INVALID and infinity. The noise
+    cluster plays no part.
+    """
+
+    centers: Array  # (n, k) int32
+    squared: Array  # (n, k) d, in the frame's dtype
+
+
+@runtime_checkable
+class ShortlistBackend(Backend, Protocol):
+    """A backend that can show each row a few centres only, and holds no (n, C) array to do so.
+
+    `among` is either `Shortlists`, or a number k ≤ C, which stands for each row's k nearest.
+    With `exact=False` those and their distances may come from low precision alone: they repeat
+    bit for bit on one processor, and d is off by about 0.1% on rows such as embeddings.
+    """
+
+    def takes_shortlists(self, state: State) -> bool:
+        """Whether the methods below serve this model; they raise ValueError for any other."""
+
+    def nearest_centers(
+        self, block: Block, state: State, k: int, among: Shortlists | None = None,
+        exact: bool = True,
+    ) -> Neighbors:  # fmt: skip
+        """Return each row's k nearest centres: of all, or of those on its list."""
+
+    def listed_sweep(
+        self, block: Block, state: State, among: Shortlists | int, keep: int = 0,
+        exact: bool = True,
+    ) -> tuple[Stats, Neighbors]:  # fmt: skip
+        """Sweep as if each row's centres were the only ones, and give the `keep` nearest of them.
+
+        So at m = 1, `listed_sweep(block, state, k, keep=k)` is a whole sweep that also makes lists.
+        """

@@ -36,6 +36,9 @@ class TextbookBackend(CpuBackend):
             return found["distances"][rows] ** 2
         return found[output][rows].copy("F")
 
+    def takes_shortlists(self, state: State) -> bool:
+        return False
+
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         return task(block)
 

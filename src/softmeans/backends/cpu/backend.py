@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.backends.base import Neighbors, Shortlists
 from softmeans.backends.cpu import threads, tuning
 from softmeans.backends.cpu.job import Job
 from softmeans.backends.cpu.processor import processor, registers
+from softmeans.backends.cpu.shortlists.job import ShortlistJob, takes_shortlists
 from softmeans.backends.layout import read_stats
 from softmeans.values import Array, Block, Output, State, Stats
 
@@ -60,6 +62,24 @@ class CpuBackend:
             out = np.empty((len(block), *per_row), dtype)
         Job(Block(block.rows), state, output, self.n_threads, self.counts).fill(out)
         return out
+
+    def takes_shortlists(self, state: State) -> bool:
+        return takes_shortlists(state)
+
+    def nearest_centers(
+        self, block: Block, state: State, k: int, among: Shortlists | None = None,
+        exact: bool = True,
+    ) -> Neighbors:  # fmt: skip
+        seen = k if among is None else among
+        job = ShortlistJob(block, state, seen, exact, self.n_threads, self.counts)
+        return job.run(k, sweep=False)[1]
+
+    def listed_sweep(
+        self, block: Block, state: State, among: Shortlists | int, keep: int = 0,
+        exact: bool = True,
+    ) -> tuple[Stats, Neighbors]:  # fmt: skip
+        job = ShortlistJob(block, state, among, exact, self.n_threads, self.counts)
+        return job.run(keep, sweep=True)
 
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         size = max(tuning.PIECE_BYTES // row_bytes // 64 * 64, 64)

@@ -13,6 +13,7 @@ This stores the sum of squares of x, whose length n is a whole number of vectors
     out[0] = total.value.sum()                  # add up the lanes
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +24,7 @@ from numba.core import cgutils
 
 INDEX, I32 = ir.IntType(64), ir.IntType(32)
 Operand = Any  # a Value, or a Python number that takes the other operand's type
+Combine = Callable[..., "Value"]
 
 
 def ir_type(dtype: np.dtype[Any]) -> Any:
@@ -84,13 +86,16 @@ class Value:
         raise TypeError("A Value is unknown at compile time; branch with Emitter.when.")
 
     def to(self, dtype: Any, unsigned: bool = False) -> "Value":
-        """Convert each lane."""
+        """Convert each lane. An integer is widened with zeros."""
         dtype, builder = np.dtype(dtype), self.e.builder
         target = ir_type(dtype)
         if target == self.element:
             return self
         if dtype.kind != "f":
-            convert = builder.fptosi if self.is_float else builder.zext
+            narrower = not self.is_float and target.width < self.element.width
+            convert = (
+                builder.fptosi if self.is_float else builder.trunc if narrower else builder.zext
+            )
         elif self.is_float:
             convert = builder.fpext if dtype.itemsize == 8 else builder.fptrunc
         else:
@@ -98,8 +103,11 @@ class Value:
         return Value(self.e, convert(self.ir, _shaped(target, self.lanes)))
 
     def view(self, dtype: Any) -> "Value":
-        """Read each lane's bits as another type of the same size."""
-        target = _shaped(ir_type(np.dtype(dtype)), self.lanes)
+        """Read the bits as another type; in more lanes, if that is narrower."""
+        dtype, lanes = np.dtype(dtype), self.lanes
+        if lanes and not self.is_float:
+            lanes = lanes * self.element.width // (8 * dtype.itemsize)
+        target = _shaped(ir_type(dtype), lanes)
         return Value(self.e, self.e.builder.bitcast(self.ir, target))
 
     def bit_mask(self) -> "Value":
@@ -117,16 +125,18 @@ class Value:
         assert self.lanes
         return [self.pick(range(at, at + lanes)) for at in range(0, self.lanes, lanes)]
 
-    def fold(self, lanes: int) -> "Value":
-        """Add the vector's halves until `lanes` lanes remain."""
+    def fold(self, lanes: int, combine: Combine = operator.add) -> "Value":
+        """Combine the vector's halves until `lanes` lanes remain."""
         assert self.lanes
         if self.lanes == lanes:
             return self
-        low, high = self.split(self.lanes // 2)
-        return (low + high).fold(lanes)
+        return combine(*self.split(self.lanes // 2)).fold(lanes, combine)
+
+    def reduce(self, combine: Combine) -> "Value":
+        return Value(self.e, self.e.builder.extract_element(self.fold(1, combine).ir, I32(0)))
 
     def sum(self) -> "Value":
-        return Value(self.e, self.e.builder.extract_element(self.fold(1).ir, I32(0)))
+        return self.reduce(operator.add)
 
 
 class Variable:
@@ -215,6 +225,10 @@ class Emitter:
         empty = ir.Constant(ir.VectorType(value.element, 1), None)
         return Value(self, self.builder.insert_element(empty, value.ir, I32(0))).pick([0] * lanes)
 
+    def zeros(self, dtype: Any) -> Value:
+        """Return as many zeros as a register has floats."""
+        return Value(self, ir.Constant(_shaped(ir_type(np.dtype(dtype)), self.lanes), None))
+
     def alike(self, *operands: Operand) -> list[Value]:
         """Give Python numbers the operands' type, and scalars their width."""
         known = [operand for operand in operands if isinstance(operand, Value)]
@@ -230,6 +244,9 @@ class Emitter:
             yes = self.full(yes, None)
         yes, no = (self.full(value, condition.lanes) for value in self.alike(yes, no))
         return Value(self, self.builder.select(condition.ir, yes.ir, no.ir))
+
+    def choose(self, condition: Value, yes: Memory, no: Memory) -> Memory:
+        return Memory(self, self.builder.select(condition.ir, yes.address, no.address), yes.dtype)
 
     def minimum(self, value: Value, bound: Operand) -> Value:
         """The lesser, or `bound` where `value` is NaN: one instruction on x86."""
@@ -281,7 +298,7 @@ class Emitter:
         return node
 
     @contextmanager
-    def loop(self, stop: Operand, step: int = 1, start: Operand = 0) -> Iterator[Value]:
+    def loop(self, stop: Operand, step: Operand = 1, start: Operand = 0) -> Iterator[Value]:
         counter = Variable(self.index(start))
         with self.repeat(lambda: counter.value < stop):
             yield counter.value

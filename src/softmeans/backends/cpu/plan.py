@@ -110,7 +110,7 @@ def plan_sizes(
     return Sizes(
         n_clusters=n_clusters,
         output=OUTPUTS.index(output),
-        whole_exponent=_whole_exponent(m),
+        whole_exponent=whole_exponent(m),
         chunk_rows=4096 if n_sums + scatter < 1024 else 2048,
         features_across=int(features_across),
         across_whole=features_whole if features_across else centers_whole,
@@ -139,7 +139,7 @@ def plan_reals(
     )
 
 
-def _whole_exponent(m: float) -> int:
+def whole_exponent(m: float) -> int:
     if m == 1:
         return HARD
     exponent = 1 / (m - 1)

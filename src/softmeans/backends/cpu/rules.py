@@ -13,7 +13,7 @@ import numpy as np
 from softmeans.backends.cpu.emitter import Memory, Value, Variable
 from softmeans.backends.cpu.plan import GENERAL, HARD, TILE
 from softmeans.backends.cpu.power import power, whole_power
-from softmeans.backends.cpu.workspace import Workspace
+from softmeans.backends.cpu.workspace import Lines
 from softmeans.values import INVALID, NOISE
 
 
@@ -21,7 +21,7 @@ from softmeans.values import INVALID, NOISE
 class Strip:
     """The rows from `first` on in the tile, as many as four registers hold."""
 
-    w: Workspace
+    w: Lines
     first: Value
 
     def read(self, lines: Memory, line: Value | int = 0) -> Value:
@@ -29,7 +29,7 @@ class Strip:
 
     def clusters(self) -> Iterator[tuple[Value, Value]]:
         """Emit a loop over the centres and their lines of `pairs`."""
-        with self.w.e.loop(self.w.n_clusters) as c:
+        with self.w.e.loop(self.w.n_lines) as c:
             yield c, self.read(self.w.pairs, c)
 
     def write(self, c: Value, values: Value) -> None:
@@ -52,7 +52,7 @@ class Exponent:
     minus_m: Callable[[Value], Value]  # x^−m
 
 
-def _exponents(w: Workspace) -> Iterator[Exponent]:
+def _exponents(w: Lines) -> Iterator[Exponent]:
     """Emit a branch for each kind of m above 1: 2, 1 + 1/integer, and any other."""
     e, whole, reals = w.e, w.sizes.whole_exponent, w.reals
 
@@ -89,7 +89,7 @@ def _shares(s: Strip, nearest: Value, exponent: Exponent) -> Iterator[tuple[Valu
     A power is one long chain of instructions, so two centres go in step if registers allow.
     """
     e = s.w.e
-    for first, size in e.in_groups(s.w.n_clusters, e.group // 2):
+    for first, size in e.in_groups(s.w.n_lines, e.group // 2):
         distances = [s.read(s.w.pairs, first + k) for k in range(size)]
         # 0/0 gives 1: centres on a row share it.
         ratios = e.minimum(e.join([nearest] * size) / e.join(distances), 1)

@@ -18,11 +18,10 @@ class Sums:
     def __init__(self, w: Workspace) -> None:
         self.w, e = w, w.e
         by_features = w.sizes.features_across > 0
-
-        def pick(yes: Memory, no: Memory) -> Memory:
-            return Memory(e, e.builder.select(by_features.ir, yes.address, no.address), e.dtype)
-
-        self.operands = pick(w.columns, w.pairs), pick(w.pairs, w.columns)
+        self.operands = (
+            e.choose(by_features, w.columns, w.pairs),
+            e.choose(by_features, w.pairs, w.columns),
+        )
         n_across = e.where(by_features, w.n_columns, w.n_clusters)
         n_other = e.where(by_features, w.n_clusters, w.n_columns)
         self.product = Product(w, n_across, n_other, w.sizes.across_whole)

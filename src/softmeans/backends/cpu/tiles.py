@@ -7,7 +7,7 @@ import numpy as np
 from softmeans.backends.cpu.emitter import Emitter, Memory, Value, Variable
 from softmeans.backends.cpu.plan import TILE
 from softmeans.backends.cpu.tuning import LEAST_AHEAD
-from softmeans.backends.cpu.workspace import CACHE_LINE, Workspace
+from softmeans.backends.cpu.workspace import CACHE_LINE, Lines, Workspace
 
 
 def panel_width(e: Emitter) -> int:
@@ -48,7 +48,7 @@ def untile(e: Emitter, lines: Memory, rows: Memory, row_stride: Value | int) -> 
 def load(w: Workspace, start: Value, count: Value) -> None:
     """Make `count` rows from `start` the tile, as the metric wants them."""
     _load_rows(w, start, count)
-    _load_weights(w, start, count)
+    load_weights(w, start, count)
     if w.variant.missing:
         _mark_missing(w)
     if w.variant.unit_rows:
@@ -110,7 +110,7 @@ def _load_rows(w: Workspace, start: Value, count: Value) -> None:
         put(i, j, convert(at(e.minimum(i, count - 1), j)[0]))
 
 
-def _load_weights(w: Workspace, start: Value, count: Value) -> None:
+def load_weights(w: Lines, start: Value, count: Value) -> None:
     """Fill `row_weights`, with zeros past the end of a short tile."""
     e = w.e
     w.row_weights[0] = e.full(w.reals.weight_scale, TILE)

@@ -43,3 +43,13 @@ def product_cost(transposed: int, by_lane: int, other: int, lanes: int) -> float
     step = 8 if transposed == lanes else 4
     in_cache = by_lane * other * lanes <= 6000
     return transposed * (-(-other // step) * step + 5) + by_lane * other * (1.2 if in_cache else 2)
+
+
+# Shortlists.
+SEGMENT_BYTES = 4 * 2**20  # of rows that wait in the third-level cache to be added up
+MOST_SEGMENTS = 16  # in a launch, which has one for each thread
+TASKS_PER_THREAD = 2  # ranges of centres to add up; more balance better, but each reads all pairs
+SCREENED_SHARE = 5  # with more survivors than one in this many, int8 is slower than floats
+PREFIX_SHARE = 8  # the first try looks at one feature in this many
+PREFIX_SURVIVING_SHARE = 32
+RESOLUTION = 0.15  # an approximate row whose error bound is above this share of √d is measured

@@ -55,17 +55,40 @@ class Scratch:
             self.e.call("free", cgutils.ir.VoidType(), start)
 
 
-class Workspace(Scratch):
-    """A tile holds a line of TILE values, one per row, for each feature or centre."""
+def read_settings(kind: Any, values: Memory) -> Any:
+    """Return a named tuple of numbers that was passed as an array."""
+    return kind._make(values[i] for i in range(len(kind._fields)))
+
+
+class Lines(Scratch):
+    """What a rule works on: a line of TILE values, one per row, for each centre that rows see."""
+
+    sizes: Any
+    etas: Memory
+
+    def __init__(
+        self, e: Emitter, variant: Any, arguments: Any, n_lines: Value, room: Value
+    ) -> None:
+        super().__init__(e)
+        self.variant, self.arguments, self.n_lines = variant, arguments, n_lines
+        reals = read_settings(Reals, arguments.reals.data)
+        self.reals: Any = Reals._make(real.to(e.dtype) for real in reals)
+        self.pairs = self.tile(room)  # distances, then what the rule makes of them
+        self.nearest = self.allocate(TILE)
+        self.row_weights = self.allocate(TILE)
+
+    def tile(self, lines: Operand, dtype: Any = None) -> Memory:
+        return self.allocate((lines + PADDING) * TILE, dtype)
+
+
+class Workspace(Lines):
+    """The tile kernel's. Rows see every centre, and there is a line for each feature too."""
 
     def __init__(self, e: Emitter, variant: Variant, arguments: Arguments) -> None:
-        super().__init__(e)
-        self.variant, self.arguments = variant, arguments
-        sizes, reals = arguments.sizes.data, arguments.reals.data
-        self.sizes: Any = Sizes._make(sizes[i] for i in range(len(Sizes._fields)))
-        self.reals: Any = Reals._make(reals[i].to(e.dtype) for i in range(len(Reals._fields)))
+        self.sizes = read_settings(Sizes, arguments.sizes.data)
+        self.n_clusters = self.sizes.n_clusters
+        super().__init__(e, variant, arguments, self.n_clusters, self.n_clusters)
         self.n_rows, self.n_features = arguments.rows.shape
-        self.n_clusters: Any = self.sizes.n_clusters
         self.n_columns = self.n_features * (2 if variant.missing else 1)
 
         spans = model_layout(self.n_clusters, self.n_features, variant.whitened).spans
@@ -74,9 +97,6 @@ class Workspace(Scratch):
         self.whiteners, self.etas = model["whiteners"], model["etas"]
 
         self.columns = self.tile(self.n_columns)  # the rows, then 1 where a value is present
-        self.pairs = self.tile(self.n_clusters)  # distances, then what the rule makes of them
-        self.nearest = self.allocate(TILE)
-        self.row_weights = self.allocate(TILE)
         self.present = self.allocate(TILE)  # the share of a row's values that are not missing
         if variant.whitened:
             self.gaps = self.tile(self.n_features)  # rows minus one centre
@@ -84,6 +104,3 @@ class Workspace(Scratch):
     def count(self, name: str) -> Value:
         """Raise a counter by one, and return what it was."""
         return (self.arguments.counters.data + COUNTERS.index(name)).fetch_add()
-
-    def tile(self, lines: Operand) -> Memory:
-        return self.allocate((lines + PADDING) * TILE)

@@ -1,0 +1,178 @@
+"""Rows and centres in the form that their dot products are fastest in, with the error of that form.
+
+A point x becomes integers or floats q and a step s, so that x̂ = s q is near x − middle. Then
+|x̂ − v̂|² = |x̂|² + |v̂|² − 2 s_x s_v q_x·q_v, and by the triangle inequality
+
+    |x − v| ≥ |x̂ − v̂| − error_x − error_v,    where error_x ≥ |x − middle − x̂|.
+
+Each error is measured as the point is encoded. Rounding is allowed for on the safe side: the
+squared lengths are made a little smaller, and the errors a little larger.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softmeans.backends.cpu.emitter import Emitter, Memory, Value, Variable
+from softmeans.backends.cpu.processor import int8_product
+from softmeans.backends.cpu.shortlists.plan import PANEL, round_up
+from softmeans.backends.layout import Count, Layout
+
+
+class Terms(NamedTuple):
+    """What is known of an encoded point besides q."""
+
+    squared: Any  # |x̂|², or NaN if a distance might overflow
+    step: Any
+    error: Any
+
+
+def encoded_layout(n_clusters: Count, depth: Count, itemsize: int, value_bytes: int) -> Layout:
+    """The centres in bytes. `words` holds panels, in which centres lie along the vectors."""
+    padded = round_up(n_clusters, PANEL)
+    return Layout(
+        words=(padded, depth * value_bytes + itemsize),
+        **dict.fromkeys(Terms._fields, (padded, itemsize)),
+        middle=(depth, itemsize),
+    )
+
+
+def rounding_slack(e: Emitter, count: Value) -> Value:
+    """More than twice the greatest relative error of a sum of `count` products, and of its uses."""
+    return (count.to(e.dtype) + 16) * (2 * np.finfo(e.dtype).eps)
+
+
+class Encoding(ABC):
+    """Of the first `depth` features. A word is what one lane of a product takes of a point."""
+
+    word: np.dtype[Any]
+    per_word: int  # features
+
+    def __init__(self, e: Emitter, n_clusters: Value, depth: Value, encoded: Memory) -> None:
+        self.e, self.n_clusters, self.depth = e, n_clusters, depth
+        self.lanes = e.lanes * e.dtype.itemsize // self.word.itemsize
+        self.panel = 2 * self.lanes  # centres
+        self.n_words, self.padded = depth // self.per_word, round_up(n_clusters, PANEL)
+        value_bytes = self.word.itemsize // self.per_word
+        spans = encoded_layout(n_clusters, depth, e.dtype.itemsize, value_bytes).spans
+        parts = {name: (encoded + span.start).view(e.dtype) for name, span in spans.items()}
+        self._words, self.middle = parts["words"].view(self.word), parts["middle"]
+        self.centers = Terms(*(parts[name] for name in Terms._fields))
+        self.slack = rounding_slack(e, depth)
+
+    @abstractmethod
+    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
+        """Write a point's q."""
+
+    @abstractmethod
+    def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
+        """Add the products of one word of a row and a vector of centres' words."""
+
+    def first_total(self, words: Memory) -> Value:
+        """Return what the sum of a centre's products starts from."""
+        return self.e.full(0, None)
+
+    def panel_at(self, first: Value) -> Memory:
+        """A line of first totals for the centres from `first`, then a line for each word."""
+        return self._words + first * (self.n_words + 1)
+
+    def encode_center(self, c: Value, center: Memory, scratch: Memory) -> None:
+        e, place = self.e, self.panel_at(c & -self.panel) + (c & (self.panel - 1))
+        for line, term in zip(self.centers, self.encode(center, scratch, False), strict=True):
+            line[c] = term
+        place[0] = self.first_total(scratch)
+        with e.loop(self.n_words) as j:
+            place[(j + 1) * self.panel] = scratch[j]
+
+    def multiply(self, rows: Memory, count: Value, products: Memory, stride: Value) -> None:
+        """Write q_x·q_v for `count` encoded rows, rounded up to a multiple of 8."""
+        e, block = self.e, 2 * self.e.group  # half the registers hold sums
+        with e.loop(self.padded, self.panel) as first, e.loop(count, block) as i:
+            panel = self.panel_at(first)
+            points = [rows + (i + k) * self.n_words for k in range(block)]
+            starts = panel[0, self.panel].split(self.lanes)
+            totals = [[Variable(start) for start in starts] for _ in points]
+            with e.loop(self.n_words) as j:
+                halves = (panel + self.panel)[j * self.panel, self.panel].split(self.lanes)
+                for point, sums in zip(points, totals, strict=True):
+                    word = e.full(point[j], self.lanes)
+                    for half, total in zip(halves, sums, strict=True):
+                        total.value = self.multiply_add(word, half, total.value)
+            for k, sums in enumerate(totals):
+                products[(i + k) * stride + first] = e.join([total.value for total in sums])
+
+    def _shifted(self, point: Memory, j: Value) -> Value:
+        return point[j, self.e.lanes] - self.middle[j, self.e.lanes]
+
+    def _terms(self, squared: Value, step: Value, squared_error: Value) -> Terms:
+        e, info = self.e, np.finfo(self.e.dtype)
+        underflow = self.depth.to(e.dtype) * (4 * info.tiny)
+        error = e.intrinsic("sqrt", squared_error + underflow) * (1 + self.slack)
+        error += e.intrinsic("sqrt", squared) * self.slack
+        safe = squared < info.max / 8
+        squared = e.where(safe, squared * (1 - self.slack), np.nan)
+        return Terms(squared, step, e.where(safe, error, np.inf))
+
+
+class Unrounded(Encoding):
+    """q is x − middle itself: one instruction per feature where differences take two."""
+
+    per_word = 1
+
+    def __init__(self, e: Emitter, n_clusters: Value, depth: Value, encoded: Memory) -> None:
+        self.word = e.dtype
+        super().__init__(e, n_clusters, depth, encoded)
+
+    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
+        e, squares = self.e, Variable(self.e.full(0, self.e.lanes))
+        with e.loop(self.depth, e.lanes) as j:
+            words[j] = values = self._shifted(point, j)
+            squares.value = e.fma(values, values, squares.value)
+        return self._terms(squares.value.sum(), e.full(1, None), e.full(0, None))
+
+    def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
+        return self.e.fma(row, centers, total)
+
+
+class Int8(Encoding):
+    """q is in −127 to 127, so its products are exact, and four take one lane."""
+
+    word, per_word = np.dtype(np.int32), 4
+
+    def __init__(self, e: Emitter, n_clusters: Value, depth: Value, encoded: Memory) -> None:
+        super().__init__(e, n_clusters, depth, encoded)
+        instruction = int8_product()
+        assert instruction
+        self.instruction = instruction
+
+    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
+        e, info = self.e, np.finfo(self.e.dtype)
+        largest, squares, errors = (Variable(e.full(0, e.lanes)) for _ in range(3))
+        with e.loop(self.depth, e.lanes) as j:
+            largest.value = e.maximum(abs(self._shifted(point, j)), largest.value)
+        step = e.maximum(largest.value.reduce(e.maximum) * (1 / 127), info.tiny**0.5)
+        # Adding `rounder` leaves the nearest integer, plus any offset, in the lowest byte.
+        inverse, rounder = 1 / step, 1.5 * 2.0**info.nmant + self.instruction.offset * is_row
+        with e.loop(self.depth, e.lanes) as j:
+            values = self._shifted(point, j)
+            rounded = e.fma(values, inverse, rounder)
+            words.view(np.int8)[j] = rounded.view(f"i{e.dtype.itemsize}").to(np.int8)
+            kept = (rounded - rounder) * step
+            squares.value = e.fma(kept, kept, squares.value)
+            errors.value = e.fma(values - kept, values - kept, errors.value)
+        return self._terms(squares.value.sum(), step, errors.value.sum())
+
+    def first_total(self, words: Memory) -> Value:
+        """Take off in advance what the rows' offset will add."""
+        e, total = self.e, Variable(self.e.full(0, self.e.lanes))
+        with e.loop(self.depth, e.lanes) as j:
+            total.value += words.view(np.int8)[j, e.lanes].to(e.dtype)
+        return total.value.sum().to(np.int32) * -self.instruction.offset
+
+    def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
+        operands = (value.view(self.instruction.operand).ir for value in (row, centers))
+        return Value(self.e, self.e.call(self.instruction.name, total.ir.type, total.ir, *operands))
+
+
+ENCODINGS: dict[str, type[Unrounded | Int8]] = {"int8": Int8, "unrounded": Unrounded}

@@ -1,0 +1,196 @@
+"""One pass over a block with shortlists: the arrays, the launches, and the choice of screen."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.backends.base import Neighbors, Shortlists
+from softmeans.backends.cpu import threads, tuning
+from softmeans.backends.cpu.job import as_stored, check_shape, weights_by_dtype
+from softmeans.backends.cpu.plan import TILE, choose_variant, plan_reals, whole_exponent
+from softmeans.backends.cpu.processor import int8_product
+from softmeans.backends.cpu.shortlists.encoding import encoded_layout
+from softmeans.backends.cpu.shortlists.kernel import encoder_for, kernel_for
+from softmeans.backends.cpu.shortlists.plan import (
+    COUNTERS,
+    Arguments,
+    Sizes,
+    Variant,
+    padded_width,
+    table_layout,
+)
+from softmeans.backends.cpu.shortlists.sums import SumSizes, adder_for
+from softmeans.backends.cpu.workspace import CACHE_LINE
+from softmeans.backends.layout import Model, model_layout, read_stats
+from softmeans.values import Block, State, Stats
+
+MOST_INT8_FEATURES = 2**16  # so that a sum of products fits in 32 bits
+UNLIMITED = 2**31  # more pairs than a row has
+
+_NO_LISTS, _NO_GROUPS = np.empty((0, 0), np.int32), np.empty(0, np.int32)
+
+
+def takes_shortlists(state: State) -> bool:
+    """Shortlists need what pruning needs: sums of squares, and far centres that do not matter."""
+    dtype = state.frame.dtype
+    variant = choose_variant(dtype, dtype, state.metric, state.rule_name, state.missing)
+    return variant.measure == "pruned"
+
+
+class Stage(NamedTuple):
+    """A way to find rows' centres. It gives up if it must measure more pairs per row than this."""
+
+    finder: str
+    depth: int = 0
+    allowance: int = UNLIMITED
+
+
+def screening_stages(c: int, width: int, k: int, exact: bool) -> list[Stage]:
+    """From the cheapest to the one that always works. All exact ones give the same bits."""
+    finders = ["int8"] if int8_product() and 32 <= width <= MOST_INT8_FEATURES else []
+    if finders and not exact:
+        return [Stage("int8", width)]
+    finders.append("unrounded")
+    stages = [Stage(name, width, 2 * k + c // tuning.SCREENED_SHARE) for name in finders]
+    stages[-1] = stages[-1]._replace(allowance=UNLIMITED)
+    depth = width // tuning.PREFIX_SHARE // 16 * 16
+    if k == 1 and depth:  # enough if clusters are far apart
+        stages.insert(0, Stage(finders[0], depth, 2 + c // tuning.PREFIX_SURVIVING_SHARE))
+    return stages
+
+
+class ShortlistJob:
+    """Each row sees the centres in `among`, or if that is a number, so many nearest ones."""
+
+    def __init__(
+        self, block: Block, state: State, among: Shortlists | int, exact: bool,
+        n_threads: int | None, counts: Counter[str],
+    ) -> None:  # fmt: skip
+        if not takes_shortlists(state):
+            raise ValueError("Shortlists need Euclidean or cosine fuzzy c-means with no gaps.")
+        c, d = check_shape(block, state)
+        self.block, self.state, self.n_threads, self.counts = block, state, n_threads, counts
+        self.dtype, self.width = state.frame.dtype, padded_width(d, state.frame.dtype)
+        self.tiled = choose_variant(block.rows.dtype, self.dtype, state.metric, "fuzzy", False)
+        if isinstance(among, Shortlists):
+            self.lists, self.groups = _checked(among, len(block))
+            self.k, self.stages = self.lists.shape[1], [Stage("listed")]
+            self.row_work = (2 * self.k + 8) * (d + 16)
+        elif 1 <= among <= c:
+            self.lists, self.groups = _NO_LISTS, _NO_GROUPS
+            self.k, self.stages = among, screening_stages(c, self.width, among, exact)
+            self.row_work = (c // 4 + 2 * among + 8) * (d + 16)
+        else:
+            raise ValueError(f"k must be from 1 to the number of centres, {c}; got {among}.")
+        self.exact = exact or self.stages[0].finder != "int8" or len(self.stages) > 1
+
+        layout = model_layout(c, self.width, whitened=False)
+        self.model = _aligned(layout.size, self.dtype)
+        Model.of(state).write(layout.views(self.model))
+        self.centers = layout.view(self.model, "centers")
+        frame = state.frame
+        reals = plan_reals(
+            self.dtype, c, state.m, state.noise, frame.unit, frame.weight_scale, False
+        )
+        self.reals = np.array(reals, np.float64)
+        self.encoded: NDArray[np.uint8] | None = None  # for the first of `stages`
+
+    def run(self, keep: int, sweep: bool) -> tuple[Any, Neighbors]:
+        """Return the Stats if `sweep`, and each row's `keep` nearest of the centres it sees."""
+        if not 0 <= keep <= self.k:
+            raise ValueError(f"Cannot keep the {keep} nearest of {self.k} centres.")
+        n, c, width = len(self.block), len(self.centers), self.width
+        found = Neighbors(np.empty((n, keep), np.int32), np.empty((n, keep), self.dtype))
+        n_lines = 0 if not sweep else 1 if self.state.m == 1 else self.k
+        row_bytes = (width + 2 * n_lines) * self.dtype.itemsize
+        segment_tiles = max(tuning.SEGMENT_BYTES // (TILE * row_bytes), 1)
+        n_threads = threads.worth_waking(n * self.row_work, n // TILE, self.n_threads)
+        launch_tiles = segment_tiles * min(n_threads, tuning.MOST_SEGMENTS)
+        if not sweep and self.block.rows.dtype == self.tiled.stored:  # no buffer is needed
+            launch_tiles = max(int(tuning.WORK_PER_LAUNCH / (TILE * self.row_work)), 4) * n_threads
+        costs = np.zeros(-(-n // TILE))
+        most_rows = TILE * min(launch_tiles, len(costs)) if sweep else 0
+        pairs = (
+            _aligned(most_rows * width, self.dtype, np.empty),
+            np.empty(most_rows * n_lines, np.int32),
+            np.empty(most_rows * n_lines, self.dtype),
+        )
+        layout = table_layout(c if sweep else 0, width)
+        total = _aligned(layout.size, np.dtype(np.float64))
+        for first in range(0, len(costs), launch_tiles):
+            own_costs = costs[first : first + launch_tiles]
+            rows = slice(first * TILE, (first + launch_tiles) * TILE)
+            outputs = found.centers[rows], found.squared[rows], *pairs, own_costs
+            self._find(rows, n_lines, outputs, n_threads)
+            if sweep:
+                task_clusters = -(-c // (n_threads * tuning.TASKS_PER_THREAD))
+                sizes = SumSizes(len(own_costs), n_lines, width, segment_tiles, task_clusters)
+                arguments = np.array(sizes), np.zeros(1, np.int64), layout.view(total, "table")
+                threads.launch(adder_for(self.dtype.name), (*pairs, *arguments), n_threads)
+        return self._stats(total, costs) if sweep else None, found
+
+    def _stats(self, total: NDArray[np.float64], costs: NDArray[np.float64]) -> Stats:
+        layout = table_layout(len(self.centers), self.width)
+        total[layout.spans["costs"]] = costs.sum()
+        return read_stats(layout, total, self.state.centers.shape, self.width, missing=False)
+
+    def _find(self, rows: slice, n_lines: int, outputs: tuple[Any, ...], n_threads: int) -> None:
+        """Launch one stage after another, until one has not given up."""
+        block, tiled = self.block.part(rows.start, rows.stop), self.tiled
+        inputs = as_stored(block.rows, np.dtype(tiled.stored)), *weights_by_dtype(block), self.model
+        lists = self.lists if len(self.groups) else self.lists[rows]
+        done = np.zeros(-(-len(block) // TILE), np.uint8)
+        while True:
+            stage = self.stages[0]
+            if self.encoded is None:
+                self.encoded = self._encode(stage)
+            sizes = Sizes(
+                len(self.centers), self.k, n_lines, whole_exponent(self.state.m),
+                stage.depth, self.exact, stage.allowance,
+            )  # fmt: skip
+            counters = np.zeros(len(COUNTERS), np.int64)
+            settings = np.array(sizes, np.int64), self.reals, lists, self.groups[rows], self.encoded
+            kernel = kernel_for(Variant(tiled.stored, tiled.dtype, tiled.unit_rows, stage.finder))
+            threads.launch(
+                kernel, Arguments(*inputs, *settings, counters, done, *outputs), n_threads
+            )
+            self.counts["measured_pairs"] += int(counters[COUNTERS.index("measured_pairs")])
+            if done.all():
+                return
+            self.counts["abandoned_screens"] += 1
+            self.stages, self.encoded = self.stages[1:], None
+
+    def _encode(self, stage: Stage) -> NDArray[np.uint8]:
+        if stage.finder == "listed":
+            return np.empty(0, np.uint8)
+        c, size = len(self.centers), self.dtype.itemsize
+        layout = encoded_layout(c, stage.depth, size, 1 if stage.finder == "int8" else size)
+        encoded = _aligned(layout.size, np.dtype(np.uint8))
+        # Errors grow with the distance from the middle. A median ignores far centres.
+        some = np.sort(self.centers[:: c // 32 + 1, : stage.depth], axis=0)
+        encoder = encoder_for(stage.finder, self.dtype.name)
+        threads.launch(encoder, (self.centers, some[len(some) // 2], encoded), 1)
+        return encoded
+
+
+def _checked(among: Shortlists, n_rows: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    lists = np.ascontiguousarray(among.centers, np.int32)
+    if lists.ndim != 2 or not lists.shape[1]:
+        raise ValueError(f"Lists must have the shape (n, k) with k ≥ 1; got {lists.shape}.")
+    if among.groups is None:
+        if len(lists) != n_rows:
+            raise ValueError(f"There are {len(lists)} lists for {n_rows} rows.")
+        return lists, _NO_GROUPS
+    groups = np.ascontiguousarray(among.groups, np.int32)
+    if groups.shape != (n_rows,) or (n_rows and not 0 <= groups.min() <= groups.max() < len(lists)):
+        raise ValueError(f"Each of the {n_rows} rows needs a group from 0 to {len(lists) - 1}.")
+    return lists, groups
+
+
+def _aligned(count: int, dtype: np.dtype[Any], allocate: Any = np.zeros) -> NDArray[Any]:
+    """Return an array that starts on a cache line: a vector across two takes twice as long."""
+    memory = allocate(count * dtype.itemsize + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + count * dtype.itemsize].view(dtype)
