@@ -23,7 +23,21 @@ class Selection:
 
 
 def validity(model: Clusterer, X: Any, sample_weight: Any = None) -> dict[str, float]:
-    """Return six indices of how well the model's clusters fit the rows of X."""
+    """Return six indices of how well the model's clusters fit the rows of X.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : data of shape (N, D)
+        Anything that `fit` takes.
+    sample_weight : array of shape (N,), default=None
+
+    Returns
+    -------
+    dict
+        Higher is better for "partition_coefficient", "modified_partition_coefficient" and
+        "fuzzy_silhouette", and lower for "partition_entropy", "xie_beni" and "fukuyama_sugeno".
+    """
     return solver.validity(
         model._fitted(), model._engine(X, sample_weight, model._params(), sweeps=5)
     )
@@ -34,7 +48,20 @@ def select(
 ) -> Selection:
     """Fit `FuzzyCMeans(c, **params)` for each c at one m, and choose by the fuzzy silhouette.
 
-    By default c runs from 2 to 20, or to √N if that is less.
+    Parameters
+    ----------
+    X : data of shape (N, D)
+        Anything that `fit` takes.
+    n_clusters : iterable of int, default=None
+        The values of c. None is 2 to 20, or to √N if that is less.
+    sample_weight : array of shape (N,), default=None
+    **params
+        The other parameters of `FuzzyCMeans`.
+
+    Returns
+    -------
+    Selection
+        With `best_n_clusters`, the fitted `best_model`, and a `table` of the candidates.
     """
     template = FuzzyCMeans("auto", **params)
     engine = template._engine(X, sample_weight, template._params(), reset=True)

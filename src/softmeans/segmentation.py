@@ -56,14 +56,27 @@ def segment(
 ) -> Segmentation:
     """Cluster the pixels of an image, which is an array or the path of a file.
 
-    mask : an array or file of the image's shape, non-zero inside; or "nonzero", for the pixels
-        that are not 0. Pixels that are NaN, or transparent in a file, are always outside.
-    spatial : the weight α of a pixel's neighbours against its own value; try 2 for a noisy scan.
+    Parameters
+    ----------
+    image : array or path
+    n_clusters : int or "auto"
+    mask : array, path or "nonzero", default=None
+        Of the image's shape, and non-zero inside; "nonzero" takes the pixels that are not 0.
+        Pixels that are NaN, or transparent in a file, are always outside.
+    spatial : float, default=0.0
+        The weight α of a pixel's neighbours against its own value; try 2 for a noisy scan.
         What is clustered is (x + α · mean of the neighbours) / (1 + α) (Szilágyi et al. 2003).
-    channel_axis : the axis of an array's colours or channels, or None if it has none. By default
-        a 3-D array is a colour picture if its last axis has length 3 or 4, and otherwise a
-        volume, unless the mask's shape tells which; a 4-D array has its channels last.
-    params : those of `FuzzyCMeans`, and `algorithm`: "fcm", "kmeans", "pcm" or "gk".
+    channel_axis : int, "auto" or None, default="auto"
+        The axis of an array's colours or channels, or None if it has none. With "auto", a 3-D
+        array is a colour picture if its last axis has length 3 or 4, and otherwise a volume,
+        unless the mask's shape tells which; a 4-D array has its channels last.
+    **params
+        Those of `FuzzyCMeans`, and `algorithm`: "fcm", "kmeans", "pcm" or "gk".
+
+    Returns
+    -------
+    Segmentation
+        With `labels`, `memberships` and `centers`.
     """
     settings = Params(n_clusters, **params)  # type: ignore[arg-type]
     if not is_path(image):

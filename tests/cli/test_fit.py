@@ -22,8 +22,8 @@ def memberships(rows, centers):
 
 def assert_fixed_point(found, rows, weights=1.0, scales=1.0):
     centers = np.array(found["centers"])
-    pull = memberships(rows / scales, centers / scales).T ** 2 * weights
-    assert_allclose(centers, pull @ rows / pull.sum(axis=1, keepdims=True), rtol=1e-5, atol=1e-5)
+    um = memberships(rows / scales, centers / scales).T ** 2 * weights
+    assert_allclose(centers, um @ rows / um.sum(axis=1, keepdims=True), rtol=1e-5, atol=1e-5)
 
 
 def test_banknotes(report, shared_data):

@@ -1,9 +1,13 @@
 """The estimators as scikit-learn's users meet them."""
 
+import ast
+import doctest
 import pickle
+import re
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from data_sets import IRIS, IRIS_J, IRIS_SPECIES, blobs
 from numpy.testing import assert_allclose, assert_array_equal
@@ -157,3 +161,16 @@ def test_verbose(capsys):
     assert out == ""
     assert "rows/s" in err
     assert "objective 60.5057" in err
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_docstring_is_complete_and_its_example_is_true(kind):
+    entries = dict(re.findall(r"^(\w+) : (.*)", kind.__doc__, re.M))
+    for name, default in kind().get_params().items():
+        assert ast.literal_eval(entries.pop(name).split("default=")[1]) == default
+    model = kind(2).fit(pd.DataFrame(IRIS, columns=list("abcd")))
+    assert [name for name in entries if not hasattr(model, name)] == []
+
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, kind.__name__, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert failed == 0 < attempted

@@ -98,7 +98,7 @@ def test_a_far_start_centre_is_moved_to_the_data(fcm, m, far):
     assert_allclose(oracle.step(IRIS, model.cluster_centers_, m), model.cluster_centers_, atol=1e-3)
 
 
-def test_twin_start_centres_part(fcm):
+def test_duplicate_start_centres_part(fcm):
     assert fcm(m=2, init=IRIS[[0, 0, 100]]).fit(IRIS).objective_ == pytest.approx(IRIS_J)
 
 

@@ -49,31 +49,31 @@ def one_pass(
     if rule == "possibilistic":  # Krishnapuram and Keller (1993)
         with np.errstate(over="ignore"):
             u = 1 / (1 + (d / etas) ** (1 / (m - 1)))
-        pull, cost = u**m, u**m * d + etas * (1 - u) ** m
+        rule_weight, cost = u**m, u**m * d + etas * (1 - u) ** m
     elif rule == "damped":
         fuzzy, u = memberships(d, m) ** m, 1 / (1 + d / etas)
-        pull, cost = fuzzy * u**2, fuzzy * (u**2 * d + etas * (1 - u) ** 2)
+        rule_weight, cost = fuzzy * u**2, fuzzy * (u**2 * d + etas * (1 - u) ** 2)
     elif np.isfinite(noise):  # Davé (1991)
         with_noise = np.column_stack([d, np.full(len(d), noise)])
         u = memberships(with_noise, m)
         cost = u**m * with_noise
         u, labels = u[:, :-1], np.where(noise < d.min(axis=1), -1, labels)
-        pull = u**m
+        rule_weight = u**m
     else:
         u = memberships(d, m)
-        pull, cost = u**m, u**m * d
+        rule_weight, cost = u**m, u**m * d
     x = unit_rows(x) if metric == "cosine" else x
-    present, pull = ~np.isnan(x), pull * weights[:, None]
+    present, a = ~np.isnan(x), rule_weight * weights[:, None]
     scatter = None
     if metric == "mahalanobis":
-        scatter = np.stack([(x - v).T * p @ (x - v) for v, p in zip(centers, pull.T, strict=True)])
+        scatter = np.stack([(x - v).T * p @ (x - v) for v, p in zip(centers, a.T, strict=True)])
     return SimpleNamespace(
         squared=d,
         memberships=u,
         labels=labels,
-        sums=pull.T @ np.where(present, x, 0),
-        absolute_sums=pull.T @ np.where(present, np.abs(x), 0),
-        mass=pull.T @ present,
+        sums=a.T @ np.where(present, x, 0),
+        absolute_sums=a.T @ np.where(present, np.abs(x), 0),
+        mass=a.T @ present,
         objective=weights * present.mean(axis=1) @ cost.sum(axis=1),
         scatter=scatter,
     )

@@ -3,39 +3,34 @@
 from typing import Any
 
 from softmeans.estimators.base import Clusterer
+from softmeans.estimators.docstrings import documented
 from softmeans.params import Params
 from softmeans.values import Floats, Result
 
 
+@documented
 class FuzzyCMeans(Clusterer):
     """Fuzzy c-means (Bezdek 1981): every row belongs to every cluster by degrees that sum to 1.
 
+    For N rows of D columns it minimises J = Σ w u^m d, over rows and clusters, where w is a row's
+    weight, u its membership and d its squared distance to the centre.
+
     Parameters
     ----------
-    n_clusters : int, or "auto" to compare 2 to 20 by the fuzzy silhouette
-    m : number ≥ 1, or "auto": 2, or the largest value below it that keeps the clusters apart
-    metric : "euclidean", "cosine" or "manhattan"
-    noise_distance : None, a number or "auto"; rows farther from every centre get the label −1
-    init : "k-means++", "random", "random-partition" or a (C, D) array, whose order is kept
-    n_init : the number of starts; the run with the least objective is kept
-    max_iter : the most iterations on all rows
-    tol : the bound of the stopping rule; 0 runs exactly `max_iter` iterations
-    stop : "centers" (the step, against the rows' distance to their centres) or "memberships"
-    solver : "bezdek" for the textbook iteration, or "auto" for a faster way to its fixed point
-    backend : "auto", "cpu" or "cuda"
-    n_threads : None for every core; the result does not depend on it
-    memory_limit : the most memory spent on caching a file or an iterable
-    checkpoint : a path that the fit writes as it goes, and resumes from
-    random_state : an integer, a NumPy generator, or None for a new seed each time
-    verbose : whether to print progress on standard error
+    {parameters}
 
     Attributes
     ----------
-    cluster_centers_ : (C, D)
-    labels_ : (N,), for arrays and frames
-    objective_ : J at `cluster_centers_`, over all rows
-    history_ : J after each of the `n_iter_` iterations on all rows
-    m_, n_clusters_, n_iter_, converged_, backend_
+    {attributes}
+
+    Examples
+    --------
+    >>> from softmeans import FuzzyCMeans
+    >>> model = FuzzyCMeans(2).fit([[0], [1], [9], [10]])
+    >>> model.labels_.tolist()
+    [0, 0, 1, 1]
+    >>> model.predict_proba([[2], [5]]).round(2).tolist()
+    [[0.96, 0.04], [0.5, 0.5]]
     """
 
     _algorithm = "fcm"
@@ -63,8 +58,27 @@ class FuzzyCMeans(Clusterer):
         self._store(locals())
 
 
+@documented
 class KMeans(Clusterer):
-    """Hard k-means: `FuzzyCMeans` at m = 1, with its other parameters and its attributes."""
+    """Hard k-means: `FuzzyCMeans` at m = 1, where each row belongs to its nearest centre alone.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from softmeans import KMeans
+    >>> model = KMeans(2).fit([[0], [1], [9], [10]])
+    >>> model.cluster_centers_.tolist()
+    [[0.5], [9.5]]
+    >>> model.predict([[2], [7]]).tolist()
+    [0, 1]
+    """
 
     _algorithm = "kmeans"
 
@@ -90,12 +104,27 @@ class KMeans(Clusterer):
         self._store(locals())
 
 
+@documented
 class PossibilisticCMeans(Clusterer):
     """Clusters whose memberships are typicalities: each falls with distance, whatever the others.
 
-    It starts from a `FuzzyCMeans` fit, which also gives each cluster's scale. By default a row
-    pulls a centre by its fuzzy u^m times its squared typicality, which keeps the centres apart.
-    `classic=True` is the form of Krishnapuram and Keller (1993), whose centres tend to coincide.
+    It starts from a `FuzzyCMeans` fit, which also gives each cluster's scale. By default a row's
+    weight in a centre is its fuzzy u^m times its squared typicality, which keeps centres apart.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from softmeans import PossibilisticCMeans
+    >>> model = PossibilisticCMeans(2).fit([[0], [1], [2], [8], [9], [10]])
+    >>> model.predict_proba([[1], [100]]).round(1).tolist()  # the second is typical of neither
+    [[1.0, 0.0], [0.0, 0.0]]
     """
 
     _algorithm = "pcm"
@@ -123,10 +152,31 @@ class PossibilisticCMeans(Clusterer):
         self._store(locals())
 
 
+@documented
 class GustafsonKessel(Clusterer):
     """Fuzzy clusters of equal volume, each with its own shape (Gustafson and Kessel 1979).
 
-    The parameters and attributes are those of `FuzzyCMeans`, with `covariances_`.
+    Each cluster measures distances by its own covariance. It takes no missing values.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    covariances_ : ndarray of shape (C, D, D)
+        Each cluster's fuzzy covariance, in the input's units.
+
+    Examples
+    --------
+    >>> from softmeans import GustafsonKessel
+    >>> lines = [[x, y + x % 2 / 10] for y in (0, 2) for x in range(20)]  # long, and side by side
+    >>> model = GustafsonKessel(2).fit(lines)
+    >>> sorted(model.cluster_centers_[:, 1].round().tolist())
+    [0.0, 2.0]
+    >>> model.covariances_.shape
+    (2, 2, 2)
     """
 
     _algorithm = "gk"

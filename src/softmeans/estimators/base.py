@@ -36,9 +36,20 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     ) -> Self:
         """Cluster the rows of X.
 
-        X is (N, D): an array or frame, a GPU array, a memmap, the path of a .npy or Parquet file,
-        a re-iterable of batches, or a Dask collection. NaN means missing. `sample_weight` is (N,).
-        `init_memberships`, (N, C), takes the place of `init`. `y` is ignored.
+        Parameters
+        ----------
+        X : data of shape (N, D)
+            An array or frame, a GPU array, a memmap, the path of a file, a re-iterable of
+            batches, or a Dask collection. NaN means missing.
+        y : ignored
+        sample_weight : array of shape (N,), default=None
+            How many rows each row counts as; 0 or more.
+        init_memberships : array of shape (N, C), default=None
+            A partition to start from, in the place of `init`.
+
+        Returns
+        -------
+        self
         """
         params = self._params()
         engine = self._engine(X, sample_weight, params, reset=True)

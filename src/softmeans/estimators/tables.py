@@ -13,7 +13,9 @@ def checked_table(estimator: Any, X: Any, reset: bool) -> Any:
     """Return X as an array. `reset` records its columns on `estimator`, else they must match."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size:
         # The values are checked by the first pass, and converted by none.
-        return X if reset else validate_data(estimator, X, reset=False, skip_check_array=True)
+        if reset or _has_fitted_width(estimator, X):
+            return X
+        return validate_data(estimator, X, reset=False, skip_check_array=True)
     if not reset and _has_fitted_columns(estimator, X):
         # scikit-learn's check of the names takes several times as long as a small prediction.
         rows = X.to_numpy()
@@ -32,6 +34,11 @@ def checked_table(estimator: Any, X: Any, reset: bool) -> Any:
     else:
         rows = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
     return rows.astype(np.float64) if rows.dtype == object else rows  # None is missing
+
+
+def _has_fitted_width(estimator: Any, X: Any) -> bool:
+    """Whether an array without names is all that the model expects."""
+    return X.shape[1] == estimator.n_features_in_ and not hasattr(estimator, "feature_names_in_")
 
 
 def _has_fitted_columns(estimator: Any, X: Any) -> bool:

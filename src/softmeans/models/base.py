@@ -1,4 +1,4 @@
-"""What the solver asks of a model. Every default is the safe answer, which is never wrong.
+"""What the solver asks of a model. Every default is the safe answer: strict, or slow.
 
 The distances and memberships of rows are computed by the kernels; all else about a model is here.
 Points and centres are in the frame's coordinates.
@@ -62,7 +62,7 @@ class Geometry(ABC):
 
     def update(self, state: State, stats: Stats) -> tuple[State, bool]:
         """Return the next model from a sweep's sums, and whether a bound held it back."""
-        return state.moved(weighted_means(state, stats)), False
+        return state.moved(self.normalize(weighted_means(state, stats))), False
 
     def arrays_settled(self, before: State, after: State, tol: float) -> bool:
         """Whether an update left the per-cluster arrays within `tol`."""
@@ -95,8 +95,8 @@ class Rule:
     name: str  # its key in the table
 
     kernel: ClassVar[str]  # the name under which the backends compute it
-    arrays: ClassVar[Mapping[str, int]] = {}  # as in `Geometry`
-    # If its memberships need not sum to 1: a rule whose do. That one is fitted first.
+    arrays: ClassVar[Mapping[str, int]] = {}  # as in `Geometry`; `start` gives them
+    # The rule to fit first, if this one has arrays or memberships that need not sum to 1.
     starts_from: ClassVar[str | None] = None
     # What m="auto" tries, softest first. 1 / (m − 1) is whole for each, so that the kernels
     # multiply instead of taking logarithms.

@@ -1,0 +1,83 @@
+"""The parts of the estimators' numpydoc that they share, written once."""
+
+import inspect
+import textwrap
+from typing import TypeVar
+
+T = TypeVar("T", bound=type)
+
+# Each has its type on the first line. The defaults come from the signatures.
+PARAMETERS = {
+    "n_clusters": """int or "auto"
+        The number of clusters, C. "auto" compares 2 to 20 by the fuzzy silhouette.""",
+    "m": """float or "auto"
+        The fuzzifier: 1 is hard, and more is softer. "auto" is 2, or the largest value below
+        it that keeps the clusters apart.""",
+    "metric": """{"euclidean", "cosine", "manhattan"}
+        The distance between a row and a centre. The cosine metric takes no missing values.""",
+    "noise_distance": """float, "auto" or None
+        Rows farther than this from every centre get the label -1, and hardly move a centre.""",
+    "classic": """bool
+        Use the form of Krishnapuram and Keller (1993), whose centres tend to coincide.""",
+    "init": """{"k-means++", "random", "random-partition"} or array of shape (C, D)
+        The first centres. An array keeps its order; otherwise clusters are sorted by centre.""",
+    "n_init": """int
+        The number of starts. The run with the least objective is kept.""",
+    "max_iter": """int
+        The most iterations on all rows.""",
+    "tol": """float
+        The bound of the stopping rule. 0 runs exactly `max_iter` iterations.""",
+    "stop": """{"centers", "memberships"}
+        What `tol` bounds: the centres' step, as a share of the rows' distance to their
+        centres, or the Frobenius norm of the change in memberships.""",
+    "solver": """{"auto", "bezdek"}
+        "bezdek" is the textbook iteration, and "auto" a faster way to a fixed point of it.""",
+    "backend": """{"auto", "cpu", "cuda"}
+        Where to compute. "auto" takes a GPU if there is one and the job is large enough.""",
+    "n_threads": """int or None
+        CPU threads; None for every core. The result does not depend on it.""",
+    "memory_limit": """int or str
+        The most memory spent on caching a file or an iterable, in bytes or with a unit.""",
+    "checkpoint": """path or None
+        A file that the fit writes as it goes, and resumes from.""",
+    "random_state": """int, NumPy generator or None
+        Seeds the samples and the first centres. None gives a new seed each time.""",
+    "verbose": """bool
+        Print progress on standard error.""",
+}
+
+ATTRIBUTES = """\
+cluster_centers_ : ndarray of shape (C, D)
+    The centres, in the input's units.
+labels_ : ndarray of shape (N,)
+    Each row's cluster. Set only for arrays and frames.
+objective_ : float
+    J at `cluster_centers_`, over all rows.
+history_ : ndarray of shape (n_iter_,)
+    J after each iteration on all rows.
+n_iter_ : int
+    The number of iterations on all rows.
+converged_ : bool
+    Whether the stopping rule was met.
+m_ : float
+    The fuzzifier that was used.
+n_clusters_ : int
+    The number of clusters that was used.
+backend_ : str
+    "cpu" or "cuda": where the fit ran.
+n_features_in_ : int
+    The number of columns, D.
+feature_names_in_ : ndarray of shape (D,)
+    The columns' names. Set only if they had any."""
+
+
+def documented(estimator: T) -> T:
+    """Fill in {parameters} and {attributes} in an estimator's docstring."""
+    entries = []
+    for name, parameter in inspect.signature(estimator).parameters.items():
+        kind, meaning = inspect.cleandoc(PARAMETERS[name]).split("\n", 1)
+        default = repr(parameter.default).replace("'", '"')
+        entries.append(f"{name} : {kind}, default={default}\n{textwrap.indent(meaning, '    ')}")
+    template = inspect.cleandoc(estimator.__doc__ or "")
+    estimator.__doc__ = template.format(parameters="\n".join(entries), attributes=ATTRIBUTES)
+    return estimator
