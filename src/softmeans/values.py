@@ -142,6 +142,10 @@ class Stats:
     objective: float  # Σ w cost
     scatter: Floats | None = None  # (C, D, D): Σ a (x − v)(x − v)ᵀ, for mahalanobis
 
+    def lacks_mass(self) -> bool:
+        """Whether any mass is 0. For few clusters, counting is several times as fast as `all`."""
+        return bool(np.count_nonzero(self.mass) < self.mass.size)
+
     def __add__(self, other: Self) -> "Stats":
         scatter = None
         if self.scatter is not None and other.scatter is not None:

@@ -4,7 +4,7 @@ import ast
 import re
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,11 +50,12 @@ class EqualScales(Rule):
         return with_rule(fitted, self, etas=np.full_like(mean_costs, mean_costs.min()))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class EqualScaleCMeans(Clusterer):
     _algorithm = "equal"
 
-    def __init__(self, n_clusters=8, *, m=2, noise_distance=None, backend="cpu", n_threads=None):
-        self._store(locals())
+    m: float = 2
+    noise_distance: float | None = None
 
 
 @pytest.fixture(autouse=True)

@@ -7,27 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from softmeans.cli import dataset
+from softmeans.cli.options import Choice, Form
 from softmeans.cli.terminal import Status
 from softmeans.engine import Engine
 from softmeans.extras import require
 from softmeans.io.atomic import check_target
-from softmeans.io.tables.base import Reading
 from softmeans.io.tables.loading import Numbers, load_chosen
 from softmeans.io.tables.opening import STANDARD_INPUT
 from softmeans.io.tables.writer import output_format
 from softmeans.params import Params
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The user's word on which columns to cluster, and how."""
-
-    columns: Sequence[str] | None
-    exclude: Sequence[str] | None
-    weights: str | None
-    zscore: bool
 
 
 @dataclass(frozen=True)
@@ -64,11 +54,11 @@ def check_outputs(
 
 @contextmanager
 def prepared(
-    name: str, reading: Reading, choice: Choice, params: Params, status: Status
+    name: str, form: Form, choice: Choice, params: Params, status: Status
 ) -> Iterator[Job]:
     if choice.zscore:
         replace(params, column_scales=(1.0,))  # refuses a metric that takes no scales
-    with dataset.opened(name, reading) as table:
+    with dataset.opened(name, form.reading()) as table:
         numbers = load_chosen(
             table, choice.columns or (), choice.exclude or (), choice.weights, status.rows
         )

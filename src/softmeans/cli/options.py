@@ -1,14 +1,17 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, BadParameter, Option
 
 from softmeans import models
 
 if TYPE_CHECKING:
+    from softmeans.io.tables.base import Reading
     from softmeans.params import Params
 
 AlgorithmName = StrEnum("AlgorithmName", list(models.ALGORITHMS))  # type: ignore[misc]
@@ -44,36 +47,8 @@ NoiseDistance = Annotated[
     str | None,
     Option(metavar="D|auto", help="Rows farther than this from every centre go to cluster -1."),
 ]
-Scale = Annotated[ScaleName, Option(help="zscore gives every column the same influence.")]
-Restarts = Annotated[int, Option(min=1, metavar="N", help="Keep the best of this many fits.")]
-MaxIter = Annotated[int, Option(min=1, metavar="N", help="The most iterations of a fit.")]
-Tolerance = Annotated[float, Option(min=0, metavar="T", help="Stop at a relative step below this.")]
 Backend = Annotated[BackendName, Option(help="Where to compute.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads; all by default.")]
-Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the first centres.")]
-
-Columns = Annotated[
-    list[str] | None, Option(metavar="A,B", help="Use just these columns, by name or number.")
-]
-Exclude = Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")]
-Weights = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
-Missing = Annotated[
-    list[str] | None,
-    Option("--na", metavar="TEXT", help="Another text or number that means missing; repeatable."),
-]
-Delimiter = Annotated[
-    str | None, Option(metavar="CHAR", help="What separates cells: a character, tab or space.")
-]
-Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
-HeaderRow = Annotated[
-    int | None, Option(min=0, metavar="N", help="The line of the column names; 0 for none.")
-]
-SkipRows = Annotated[
-    int | None, Option(min=0, metavar="N", help="The number of lines above the table to pass over.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, as cp1252.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-
 Out = Annotated[
     Path | None,
     Option(metavar="FILE", help="Write the rows with their memberships: .csv, .parquet or .npy."),
@@ -94,18 +69,87 @@ def number_or_auto(text: str, flag: str, kind: type[int] | type[float] = float) 
         raise BadParameter(f"{text!r} is not {wanted} or auto.", param_hint=flag) from None
 
 
-def to_params(given: dict[str, Any]) -> "Params":
-    """Return the parameters that a command's arguments, by name, ask for."""
-    from softmeans.params import Params
+def _text(metavar: str, help: str, *flags: str) -> Any:
+    return Option(None, *flags, metavar=metavar, help=help)
 
-    noise = given.get("noise_distance")
-    arguments = {
-        "n_clusters": number_or_auto(given["clusters"], "-c", int),
-        "m": number_or_auto(given["m"], "-m"),
-        "noise_distance": None if noise is None else number_or_auto(noise, "--noise-distance"),
-        "n_threads": given["threads"],
-        "random_state": given["seed"],
-    }
-    arguments |= {name: given[name] for name in ("n_init", "max_iter", "tol")}
-    named = ("algorithm", "metric", "backend")
-    return Params(**arguments, **{name: given[name].value for name in named if name in given})
+
+class Choice(NamedTuple):
+    """Which columns to cluster, and how."""
+
+    columns: list[str] | None = _text("A,B", "Use just these columns, by name or number.")
+    exclude: list[str] | None = _text("A,B", "Leave these columns out.")
+    weights: str | None = _text("COLUMN", "The column of row weights.")
+    scale: ScaleName = Option(ScaleName.none, help="zscore gives every column the same influence.")
+
+    @property
+    def zscore(self) -> bool:
+        return self.scale == "zscore"
+
+
+class Form(NamedTuple):
+    """How the file is laid out, where that cannot be guessed."""
+
+    na: list[str] | None = _text(
+        "TEXT", "Another text or number that means missing; repeatable.", "--na"
+    )
+    delimiter: str | None = _text("CHAR", "What separates cells: a character, tab or space.")
+    decimal: str | None = _text(".|,", "The decimal mark.")
+    header_row: int | None = Option(
+        None, min=0, metavar="N", help="The line of the column names; 0 for none."
+    )
+    skip_rows: int | None = Option(
+        None, min=0, metavar="N", help="The number of lines above the table to pass over."
+    )
+    encoding: str | None = _text("NAME", "The text's encoding, as cp1252.")
+    sheet: str | None = _text("NAME", "The sheet of a workbook.")
+
+    def reading(self) -> "Reading":
+        from softmeans.io.tables.base import Reading
+
+        return Reading(**self._replace(na=self.na or [])._asdict())
+
+
+class Solving(NamedTuple):
+    """How long a fit searches, and where."""
+
+    n_init: int = Option(1, min=1, metavar="N", help="Keep the best of this many fits.")
+    max_iter: int = Option(300, min=1, metavar="N", help="The most iterations of a fit.")
+    tol: float = Option(1e-4, min=0, metavar="T", help="Stop at a relative step below this.")
+    seed: int = Option(0, min=0, metavar="N", help="Seeds the first centres.")
+    backend: Backend = BackendName.auto
+    threads: Threads = None
+
+    def params(self, clusters: str, m: str, noise: str | None = None, **names: StrEnum) -> "Params":
+        """Return the fit's parameters. `names` may hold the algorithm and the metric."""
+        from softmeans.params import Params
+
+        given: dict[str, Any] = {name: choice.value for name, choice in names.items()}
+        given["n_clusters"] = number_or_auto(clusters, "-c", int)
+        given["m"] = number_or_auto(m, "-m")
+        if noise is not None:
+            given["noise_distance"] = number_or_auto(noise, "--noise-distance")
+        given |= {"n_init": self.n_init, "max_iter": self.max_iter, "tol": self.tol}
+        return Params(
+            **given, random_state=self.seed, backend=self.backend.value, n_threads=self.threads
+        )
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a group of options as one parameter, which Typer cannot do."""
+    listed, groups = list[Parameter](), {}
+    for name, parameter in signature(command).parameters.items():
+        if parameter.annotation in (Choice, Form, Solving):
+            groups[name] = parameter.annotation
+            listed += signature(parameter.annotation).parameters.values()
+        else:
+            listed.append(parameter)
+
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(*map(given.pop, group._fields))
+        command(**given)
+
+    flat = Signature([parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in listed])
+    vars(run).update(__signature__=flat)
+    run.__doc__ = command.__doc__
+    return run

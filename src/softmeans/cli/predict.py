@@ -17,19 +17,15 @@ Renamed = Annotated[
 ]
 
 
+@options.with_groups
 def predict(
+    *,
     model: ModelFile,
     table: options.Input,
     out: options.Out = None,
     json: options.Json = False,
     columns: Renamed = None,
-    na: options.Missing = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    skip_rows: options.SkipRows = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
+    form: options.Form,
     backend: options.Backend = options.BackendName.auto,
     threads: options.Threads = None,
 ) -> None:
@@ -46,8 +42,7 @@ def predict(
     result = load_result(model)
     width = result.centers.shape[1]
     params = replace(result.params, backend=backend.value, n_threads=threads)
-    reading = job.Reading(delimiter, decimal, header_row, encoding, sheet, na or (), skip_rows)
-    with status("Reading") as line, dataset.opened(table, reading) as opened:
+    with status("Reading") as line, dataset.opened(table, form.reading()) as opened:
         numbers = load_matching(opened, result.columns, width, columns or (), line.rows)
         with closing(numbers):
             # The backend depends on the table's shape alone, so no row is read to choose it.

@@ -40,7 +40,9 @@ Spatial = Annotated[
 ]
 
 
+@options.with_groups
 def segment(
+    *,
     image: Picture,
     clusters: options.Clusters,
     m: options.Fuzzifier = "auto",
@@ -51,15 +53,10 @@ def segment(
     memberships: Maps = None,
     plot: options.Plot = None,
     json: options.Json = False,
-    n_init: options.Restarts = 1,
-    max_iter: options.MaxIter = 300,
-    tol: options.Tolerance = 1e-4,
-    seed: options.Seed = 0,
-    backend: options.Backend = options.BackendName.auto,
-    threads: options.Threads = None,
+    solving: options.Solving,
 ) -> None:
     """Cluster the pixels of a picture or the voxels of a scan."""
-    params = options.to_params(locals())
+    params = solving.params(clusters, m, algorithm=algorithm)
     from softmeans.cli import job
     from softmeans.io import images
     from softmeans.segmentation import segment_image

@@ -22,46 +22,35 @@ Candidates = Annotated[
 ]
 
 
+@options.with_groups
 def select(
+    *,
     table: options.Input,
     candidates: Candidates = None,
     m: options.Fuzzifier = "auto",
     algorithm: options.Algorithm = options.AlgorithmName["fcm"],
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
-    columns: options.Columns = None,
-    exclude: options.Exclude = None,
-    weights: options.Weights = None,
-    scale: options.Scale = options.ScaleName.none,
+    choice: options.Choice,
     out: options.Out = None,
     model: options.Model = None,
     plot: options.Plot = None,
     json: options.Json = False,
-    na: options.Missing = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    skip_rows: options.SkipRows = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    n_init: options.Restarts = 1,
-    max_iter: options.MaxIter = 300,
-    tol: options.Tolerance = 1e-4,
-    seed: options.Seed = 0,
-    backend: options.Backend = options.BackendName.auto,
-    threads: options.Threads = None,
+    form: options.Form,
+    solving: options.Solving,
 ) -> None:
     """Try several numbers of clusters, and keep the best."""
     counts = _parse_counts(candidates or "2-10")
-    params = options.to_params(locals() | {"clusters": str(counts[-1])})
+    params = solving.params(str(counts[-1]), m, noise_distance, algorithm=algorithm, metric=metric)
     from softmeans import solver
     from softmeans.cli import job, outcome
 
     inputs = job.inputs_of(table)
     job.check_outputs(inputs, out, model, plot)
-    reading = job.Reading(delimiter, decimal, header_row, encoding, sheet, na or (), skip_rows)
-    choice = job.Choice(columns, exclude, weights, scale == "zscore")
-    with status("Reading") as line, job.prepared(table, reading, choice, params, line) as work:
+    with (
+        status("Reading") as line,
+        job.prepared(table, form, choice, params, line) as work,
+    ):
         if candidates is None:  # a small table cannot fill as many clusters
             counts = [count for count in counts if count <= max(2, work.numbers.n_rows // 2)]
         started = time.perf_counter()

@@ -1,6 +1,6 @@
-"""The scikit-learn estimators. Each spells out its parameters, as scikit-learn requires."""
+"""The scikit-learn estimators. Each adds its own parameters to those of `Clusterer`."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from softmeans.estimators.base import Clusterer
 from softmeans.estimators.docstrings import documented
@@ -9,6 +9,7 @@ from softmeans.values import Floats, Result
 
 
 @documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class FuzzyCMeans(Clusterer):
     """Fuzzy c-means (Bezdek 1981): every row belongs to every cluster by degrees that sum to 1.
 
@@ -35,30 +36,13 @@ class FuzzyCMeans(Clusterer):
 
     _algorithm = "fcm"
 
-    def __init__(
-        self,
-        n_clusters: int | str = Params.n_clusters,
-        *,
-        m: float | str = Params.m,
-        metric: str = Params.metric,
-        noise_distance: float | str | None = Params.noise_distance,
-        init: Any = Params.init,
-        n_init: int = Params.n_init,
-        max_iter: int = Params.max_iter,
-        tol: float = Params.tol,
-        stop: str = Params.stop,
-        solver: str = Params.solver,
-        backend: str = Params.backend,
-        n_threads: int | None = Params.n_threads,
-        memory_limit: int | str = Params.memory_limit,
-        checkpoint: Any = Params.checkpoint,
-        random_state: Any = Params.random_state,
-        verbose: bool = Params.verbose,
-    ) -> None:
-        self._store(locals())
+    m: float | str = Params.m
+    metric: str = Params.metric
+    noise_distance: float | str | None = Params.noise_distance
 
 
 @documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class KMeans(Clusterer):
     """Hard k-means: `FuzzyCMeans` at m = 1, where each row belongs to its nearest centre alone.
 
@@ -82,29 +66,12 @@ class KMeans(Clusterer):
 
     _algorithm = "kmeans"
 
-    def __init__(
-        self,
-        n_clusters: int | str = Params.n_clusters,
-        *,
-        metric: str = Params.metric,
-        noise_distance: float | str | None = Params.noise_distance,
-        init: Any = Params.init,
-        n_init: int = Params.n_init,
-        max_iter: int = Params.max_iter,
-        tol: float = Params.tol,
-        stop: str = Params.stop,
-        solver: str = Params.solver,
-        backend: str = Params.backend,
-        n_threads: int | None = Params.n_threads,
-        memory_limit: int | str = Params.memory_limit,
-        checkpoint: Any = Params.checkpoint,
-        random_state: Any = Params.random_state,
-        verbose: bool = Params.verbose,
-    ) -> None:
-        self._store(locals())
+    metric: str = Params.metric
+    noise_distance: float | str | None = Params.noise_distance
 
 
 @documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class PossibilisticCMeans(Clusterer):
     """Clusters whose memberships are typicalities: each falls with distance, whatever the others.
 
@@ -129,30 +96,13 @@ class PossibilisticCMeans(Clusterer):
 
     _algorithm = "pcm"
 
-    def __init__(
-        self,
-        n_clusters: int | str = Params.n_clusters,
-        *,
-        m: float | str = Params.m,
-        metric: str = Params.metric,
-        classic: bool = Params.classic,
-        init: Any = Params.init,
-        n_init: int = Params.n_init,
-        max_iter: int = Params.max_iter,
-        tol: float = Params.tol,
-        stop: str = Params.stop,
-        solver: str = Params.solver,
-        backend: str = Params.backend,
-        n_threads: int | None = Params.n_threads,
-        memory_limit: int | str = Params.memory_limit,
-        checkpoint: Any = Params.checkpoint,
-        random_state: Any = Params.random_state,
-        verbose: bool = Params.verbose,
-    ) -> None:
-        self._store(locals())
+    m: float | str = Params.m
+    metric: str = Params.metric
+    classic: bool = Params.classic
 
 
 @documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class GustafsonKessel(Clusterer):
     """Fuzzy clusters of equal volume, each with its own shape (Gustafson and Kessel 1979).
 
@@ -181,26 +131,8 @@ class GustafsonKessel(Clusterer):
 
     _algorithm = "gk"
 
-    def __init__(
-        self,
-        n_clusters: int | str = Params.n_clusters,
-        *,
-        m: float | str = Params.m,
-        noise_distance: float | str | None = Params.noise_distance,
-        init: Any = Params.init,
-        n_init: int = Params.n_init,
-        max_iter: int = Params.max_iter,
-        tol: float = Params.tol,
-        stop: str = Params.stop,
-        solver: str = Params.solver,
-        backend: str = Params.backend,
-        n_threads: int | None = Params.n_threads,
-        memory_limit: int | str = Params.memory_limit,
-        checkpoint: Any = Params.checkpoint,
-        random_state: Any = Params.random_state,
-        verbose: bool = Params.verbose,
-    ) -> None:
-        self._store(locals())
+    m: float | str = Params.m
+    noise_distance: float | str | None = Params.noise_distance
 
     @property
     def covariances_(self) -> Floats | None:

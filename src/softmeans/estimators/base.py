@@ -1,7 +1,7 @@
 """What the estimators share: scikit-learn's conventions around the solver."""
 
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,22 +14,38 @@ from sklearn.base import (
 )
 from sklearn.exceptions import NotFittedError
 
-from softmeans import models, solver
+from softmeans import models
 from softmeans.backends import on_device
 from softmeans.data import in_memory, is_dask
 from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
 from softmeans.params import Params
+from softmeans.solver import Learner, fit, partial_fit, predict_all, score
 from softmeans.values import Array, Floats, Output, Result
 
 _PARAMETERS = {field.name for field in fields(Params)}
 
 
+@dataclass(eq=False, repr=False)
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """All but the parameters, which scikit-learn reads from each class's signature."""
+    """The common parameters and all methods. A dataclass has the signature scikit-learn reads."""
 
     _algorithm: ClassVar[str]  # its key in `models.ALGORITHMS`
-    result_: Result
+
+    n_clusters: int | str = Params.n_clusters
+    _: KW_ONLY
+    init: Any = Params.init
+    n_init: int = Params.n_init
+    max_iter: int = Params.max_iter
+    tol: float = Params.tol
+    stop: str = Params.stop
+    solver: str = Params.solver
+    backend: str = Params.backend
+    n_threads: int | None = Params.n_threads
+    memory_limit: int | str = Params.memory_limit
+    checkpoint: Any = Params.checkpoint
+    random_state: Any = Params.random_state
+    verbose: bool = Params.verbose
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, init_memberships: Any = None
@@ -53,7 +69,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         params = self._params()
         engine = self._engine(X, sample_weight, params, reset=True)
-        self._adopt(solver.fit(engine, params, init_memberships=init_memberships))
+        self._adopt(fit(engine, params, init_memberships=init_memberships))
         self._label(X, engine)
         return self
 
@@ -61,8 +77,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Learn from one more batch of shuffled rows; `objective_` and `labels_` are its own."""
         params, fitted = self._params(), hasattr(self, "result_")
         engine = self._engine(X, sample_weight, params, reset=not fitted, sweeps=3)
-        learner = (self._learner or solver.Learner(self.result_)) if fitted else None
-        learner = solver.partial_fit(learner, engine, params)
+        learner = (self._learner or Learner(self.result_)) if fitted else None
+        learner = partial_fit(learner, engine, params)
         self._adopt(learner.result, learner)
         self._label(X, engine)
         return self
@@ -86,9 +102,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the sum of squared distances to the nearest centres."""
-        return solver.score(
-            self._fitted(), self._engine(X, sample_weight, self._params(), sweeps=2)
-        )
+        return score(self._fitted(), self._engine(X, sample_weight, self._params(), sweeps=2))
 
     @property
     def cluster_centers_(self) -> Floats:
@@ -109,11 +123,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         estimator = cls(**{name: getattr(result.params, name) for name in cls._get_param_names()})
         estimator._adopt(result)
         return estimator
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update(
-            {name: value for name, value in arguments.items() if name in _PARAMETERS}
-        )
 
     def _params(self) -> Params:
         given = {name: value for name, value in vars(self).items() if name in _PARAMETERS}
@@ -137,8 +146,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             engine.columns = tuple(checker.feature_names_in_.tolist())
         return engine
 
-    def _adopt(self, result: Result, learner: solver.Learner | None = None) -> None:
-        self.result_, self._learner = result, learner
+    def _adopt(self, result: Result, learner: Learner | None = None) -> None:
+        self.result_: Result = result
+        self._learner: Learner | None = learner
         self.n_clusters_, self.n_features_in_ = result.state.centers.shape
         self._n_features_out = self.n_clusters_
         self.objective_, self.m_, self.backend_ = result.objective, result.state.m, result.backend
@@ -151,7 +161,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _label(self, X: Any, engine: Engine) -> None:
         self.__dict__.pop("labels_", None)
         if in_memory(X):
-            self.labels_ = solver.predict_all(self.result_, engine, "labels", not on_device(X))
+            self.labels_ = predict_all(self.result_, engine, "labels", not on_device(X))
 
     def _predictor(self) -> Result:
         """Return the fitted model, on the backend and threads that are set now."""
@@ -168,12 +178,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
             return predict_lazily(result, X, output)
         engine = self._engine(X, None, result.params, sweeps=1)
-        return solver.predict_all(result, engine, output, not on_device(X))
+        return predict_all(result, engine, output, not on_device(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        name = models.ALGORITHMS[self._algorithm].geometry or self.metric
+        name = models.ALGORITHMS[self._algorithm].geometry or getattr(self, "metric", Params.metric)
         with suppress(ValueError):  # scikit-learn leaves it to `fit` to refuse a bad metric
             tags.input_tags.allow_nan = models.geometry_named(name).takes_missing
         return tags

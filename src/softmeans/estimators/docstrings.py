@@ -73,10 +73,10 @@ feature_names_in_ : ndarray of shape (D,)
 
 def documented(estimator: T) -> T:
     """Fill in {parameters} and {attributes} in an estimator's docstring."""
-    entries = []
-    for name, parameter in inspect.signature(estimator).parameters.items():
+    parameters, entries = inspect.signature(estimator).parameters, []
+    for name in sorted(parameters, key=list(PARAMETERS).index):
         kind, meaning = inspect.cleandoc(PARAMETERS[name]).split("\n", 1)
-        default = repr(parameter.default).replace("'", '"')
+        default = repr(parameters[name].default).replace("'", '"')
         entries.append(f"{name} : {kind}, default={default}\n{textwrap.indent(meaning, '    ')}")
     template = inspect.cleandoc(estimator.__doc__ or "")
     estimator.__doc__ = template.format(parameters="\n".join(entries), attributes=ATTRIBUTES)

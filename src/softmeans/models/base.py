@@ -126,7 +126,7 @@ def weighted_means(state: State, stats: Stats) -> Floats:
 
     A centre with no mass stays. A coordinate that none of its rows has is the column's mean.
     """
-    if stats.mass.all():
+    if not stats.lacks_mass():
         return stats.sums / stats.mass
     centers = np.divide(stats.sums, stats.mass, out=state.centers.copy(), where=stats.mass > 0)
     columns = stats.mass.sum(axis=0)

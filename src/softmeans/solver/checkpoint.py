@@ -16,19 +16,19 @@ WORK_PER_WRITE = 20  # so writing takes at most 5% of a fit's time
 
 
 class Checkpoint:
-    """The file `params.checkpoint` of one fit. With no path, it does nothing."""
+    """The file `params.checkpoint` of one fit, whose data has this fingerprint."""
 
     def __init__(self, params: Params, fingerprint: str) -> None:
+        assert params.checkpoint is not None
+        check_target(params.checkpoint)
         self._path = params.checkpoint
-        self._fingerprint = fingerprint
-        self._params = params
+        fixed = {name: value for name, value in plain(params).items() if name not in FREE_TO_CHANGE}
+        self._identity = fixed | {"data": fingerprint}
         self._next_write = -float("inf")
-        if self._path is not None:
-            check_target(self._path)
 
     def resume(self) -> Result | None:
         """Return the saved fit, or None if there is no file. Any other file is a ValueError."""
-        if self._path is None or not os.path.exists(self._path):
+        if not os.path.exists(self._path):
             return None
         way_out = "It is left as it is: delete it to start again, or give checkpoint another path."
         try:
@@ -38,7 +38,7 @@ class Checkpoint:
         saved = document.get("checkpoint")
         if not isinstance(saved, dict):
             raise ValueError(f"{self._path} is a saved model, not a checkpoint. {way_out}")
-        changed = [key for key, value in self._identity().items() if saved.get(key) != value]
+        changed = [key for key, value in self._identity.items() if saved.get(key) != value]
         if changed:
             raise ValueError(
                 f"{self._path} is the checkpoint of a fit that differs in: {', '.join(changed)}. "
@@ -49,12 +49,8 @@ class Checkpoint:
     def write(self, result: Result, final: bool = False) -> None:
         """Replace the file, unless the last write was too recent. Call `resume` first."""
         start = time.monotonic()
-        if self._path is None or (start < self._next_write and not final):
+        if start < self._next_write and not final:
             return
-        save_result(result, self._path, checkpoint=self._identity())
+        save_result(result, self._path, checkpoint=self._identity)
         end = time.monotonic()
         self._next_write = end + WORK_PER_WRITE * (end - start)
-
-    def _identity(self) -> dict[str, object]:
-        params = {k: v for k, v in plain(self._params).items() if k not in FREE_TO_CHANGE}
-        return params | {"data": self._fingerprint}

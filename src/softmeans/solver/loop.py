@@ -39,10 +39,11 @@ class Point:
         self.step = self.stepped.centers - state.centers
         # A step that is only rounding is not taken, so a centre on far, equal rows stays on them.
         rounding = np.abs(self.step) < roundings * self.epsilon * np.abs(state.centers)
-        self.step[rounding] = 0
-        np.copyto(self.stepped.centers, state.centers, where=rounding)
+        if np.count_nonzero(rounding):
+            self.step[rounding] = 0
+            np.copyto(self.stepped.centers, state.centers, where=rounding)
         self.empty: Any = None  # a flag per cluster, if any has no rows
-        if not self.stats.mass.all():
+        if self.stats.lacks_mass():
             empty = ~self.stats.mass.any(axis=1)
             self.empty = empty if empty.any() else None
 

@@ -57,8 +57,9 @@ class Sample:
 
     def assign(self, state: State, output: Output) -> NDArray[Any]:
         """Return `Backend.assign`'s result for these rows, on the host."""
-        backend = self.engine.backend
-        return backend.to_host(backend.assign(self.engine.block, state, output))
+        return self.engine.total(
+            lambda backend, block: backend.to_host(backend.assign(block, state, output))
+        )
 
 
 def uniform_sample(engine: Engine, survey: Survey, size: int, seed: int) -> Sample:
