@@ -26,7 +26,7 @@ class Source(ABC):
     columns: tuple[str, ...] | None = None
     array: Array = None  # all rows, if they are one array: in memory, on a GPU or mapped
     in_memory: bool = False  # `array` is not mapped, and is the only block
-    worth_caching: bool = True  # reading costs more than the page cache would
+    worth_caching: bool = True  # False if the blocks are views of memory or of the page cache
     counted: bool = True  # `n_rows` is exact
 
     @abstractmethod
