@@ -75,14 +75,20 @@ def test_weights_on_a_gpu_serve_rows_on_the_host(emulate, form, tmp_path):
     np.testing.assert_allclose(engine.total(SWEEP).sums, SUMS, rtol=1e-10)
 
 
-def test_a_sample_is_computed_on_the_card_that_holds_the_rows(emulate):
-    cupy = emulate()
+def test_a_sample_is_computed_on_the_card_that_holds_the_rows(gpu_for_auto):
+    cupy = gpu_for_auto
     with cupy.cuda.Device(3):
         rows = cupy.asarray(X)
     engine = open_engine(rows, None, Params(3, backend="cuda"))
     sample = engine.over(engine.take(np.arange(len(X))), WEIGHTS)
     np.testing.assert_allclose(sample.total(SWEEP).sums, SUMS, rtol=1e-10)
     assert cupy.cards_used == {3}
+
+
+def test_a_small_sample_goes_to_the_cpu_even_if_the_fit_is_on_a_gpu(emulate):
+    emulate()
+    engine = open_engine(X, None, Params(3, backend="cuda"))
+    assert (engine.backend_name, engine.over(X[:100], None).backend_name) == ("cuda", "cpu")
 
 
 @pytest.mark.parametrize("form", ["array", "npy", "parquet", "arrays"])

@@ -108,6 +108,8 @@ class Engine:
     ) -> "Engine":
         """Return an engine for host rows drawn from this one's, on the same GPU if on any."""
         params = replace(self._params, n_clusters=n_clusters) if n_clusters else self._params
+        if params.backend == "cuda":  # a small sample is quicker on the CPU
+            params = replace(params, backend="auto")
         device = getattr(self.backend, "device_index", None)  # only a GPU has one
         return Engine(ArraySource(rows), weights, params, sweeps, device)
 

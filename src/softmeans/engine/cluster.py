@@ -76,9 +76,9 @@ class DaskEngine(Engine):
         keep = sweeps > 1 and self._client is not None
         self._worker = Worker.of(params, sweeps, 1 if keep else sweeps)
         source = DaskSource(data, wanted, self._worker.keep if keep else None)
-        super().__init__(source, None, replace(params, backend="cpu"), sweeps)
         # The client computes on samples only, and needs no GPU even if the workers use theirs.
-        self._params = replace(params, backend="cpu" if params.backend == "cpu" else "auto")
+        super().__init__(source, None, replace(params, backend="cpu"), sweeps)
+        self._params = params
         self.weighted = weights is not None
         self._weights = self._split_weights(weights, keep)
 
