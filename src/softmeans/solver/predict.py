@@ -11,7 +11,7 @@ from softmeans.backends.dispatch import device_of, on_device
 from softmeans.engine import Engine
 from softmeans.models.base import hardened
 from softmeans.solver import passes
-from softmeans.solver.prepare import MOST_REACH
+from softmeans.solver.frame import MOST_REACH
 from softmeans.solver.survey import Survey, survey_all, survey_block
 from softmeans.values import FLOAT64, INVALID, Array, Block, Output, Result, State, working_dtype
 

@@ -1,7 +1,6 @@
 """All that a fit learns about the data before it iterates: its survey, frame and samples."""
 
 import hashlib
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,10 +12,11 @@ from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
 from softmeans.params import Params
 from softmeans.solver import passes, sampling
-from softmeans.solver.sampling import GOLDEN, Sample
+from softmeans.solver.frame import choose_frame
+from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import greedy_centers
 from softmeans.solver.survey import Survey, require_distinct_rows, require_every_column, survey_all
-from softmeans.values import FLOAT64, Floats, Frame, State, working_dtype
+from softmeans.values import State
 
 LEAST_SAMPLE = 4096
 ROWS_PER_CLUSTER = 64
@@ -26,11 +26,6 @@ LEAST_SAVING = 3  # a sample has at most a third of the rows
 ROUGH_CENTERS = 64  # enough to tell which rows are far
 SAFE_CLUSTER_ROWS = 24  # a uniform draw will not miss a cluster with this many rows in the pilot
 LEAST_NOISE = 1e-15  # in the frame; its square must not underflow
-MEDIAN_ROWS = 255
-# By the size of a float, as powers of 2: how far rows may lie from the origin, and how small
-# u^m may be.
-MOST_REACH = {4: 50, 8: 490}
-MOST_FUZZINESS = {4: 60, 8: 900}
 
 
 class Mode(NamedTuple):
@@ -134,7 +129,7 @@ def prepare(engine: Engine, params: Params, most_clusters: int) -> Problem:
         size = survey.n_positive if pilot_is_all else size
         pilot = sampling.uniform_sample(engine, survey, size, seed % 2**32)
 
-    frame = _choose_frame(pilot.counted_rows(), survey, params, most_clusters)
+    frame = choose_frame(pilot.counted_rows(), survey, params, most_clusters)
     noise = np.inf
     if not isinstance(params.noise_distance, str | None):
         noise = max(params.noise_distance / frame.unit, LEAST_NOISE)
@@ -157,77 +152,3 @@ def _seed(random_state: object) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**63))
     return int(random_state) * 2246822519  # type: ignore[call-overload]
-
-
-def _choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) -> Frame:
-    """Return the coordinates and the precision that the fit works in."""
-    if len(some) > MEDIAN_ROWS:  # at no fixed stride, which the rows' order may share
-        fewer = some.select((np.arange(MEDIAN_ROWS) * GOLDEN % 2**32) * len(some) >> 32)
-        some = some if survey.missing and fewer.missing().all(axis=0).any() else fewer
-    stored = some.dense()
-    values, d = stored.astype(np.float64), stored.shape[1]
-    if params.geometry.shift_invariant:
-        origin, scale, unit, float32_will_do = _centred(values, survey, _stretch(params, d))
-    else:
-        origin, scale, unit = np.zeros(d), np.ones(d), 1.0
-        shortest = np.abs(values).max(axis=1).min()
-        float32_will_do = bool(1e-30 < shortest <= max(-survey.low, survey.high) < 1e30)
-
-    fuzziness = 0.0 if isinstance(params.m, str) else params.m * math.log2(n_clusters + 1)
-    if fuzziness > MOST_FUZZINESS[8]:
-        most = int(MOST_FUZZINESS[8] / math.log2(n_clusters + 1))
-        raise ValueError(
-            f"m must be at most {most} for {n_clusters} clusters, or u^m underflows; "
-            f"got {params.m}."
-        )
-    narrow = float32_will_do and params.geometry.takes_float32 and fuzziness <= MOST_FUZZINESS[4]
-    dtype = working_dtype(stored.dtype) if narrow else FLOAT64
-    origin, scale = (part.astype(dtype).astype(np.float64) for part in (origin, scale))
-    return Frame(origin, scale, dtype, unit, 1 / _power_of_two(survey.most_weight))
-
-
-def _centred(values: Floats, survey: Survey, stretch: Floats) -> tuple[Floats, Floats, float, bool]:
-    """Centre on the median, which a far row cannot drag, and scale typical rows to about 1.
-
-    Return the origin, the scale, the unit, and whether float32 can square the result.
-    """
-    median = _median(values)
-    gaps = np.abs(values - median)
-    # An origin with few binary digits is subtracted exactly, so exact ties stay ties.
-    grid = np.ldexp(1.0, np.frexp(_median(gaps) + np.spacing(np.abs(median)))[1] - 1)
-    origin = np.round(median / grid) * grid
-    extents = np.sort(np.fmax.reduce(gaps * stretch, axis=1, initial=0))
-    extents = extents[extents > 0]
-    reach = max(survey.high - origin.min(), origin.max() - survey.low) * stretch.max()
-    unit = _power_of_two(extents[len(extents) // 2] if len(extents) else reach)
-    scale, reach = stretch / unit, reach / unit * len(origin)
-    if not reach < 2.0 ** MOST_REACH[8]:
-        raise ValueError(
-            f"The values run from {survey.low:g} to {survey.high:g}, but most rows lie within "
-            f"{unit:g} of each other: too wide a range to square. Remove the extreme values."
-        )
-    in_range = max(-survey.low, survey.high) < 1e37 and 1e-35 < scale.min() <= scale.max() < 1e35
-    return origin, scale, unit, in_range and reach < 2.0 ** MOST_REACH[4]
-
-
-def _stretch(params: Params, n_features: int) -> Floats:
-    if params.column_scales is None:
-        return np.ones(n_features)
-    if len(params.column_scales) != n_features:
-        raise ValueError(
-            f"There are {len(params.column_scales)} column scales for {n_features} columns."
-        )
-    return 1 / np.array(params.column_scales, np.float64)
-
-
-def _median(values: Floats) -> Floats:
-    """A middle value of each column, NaN aside; 0 where there is none."""
-    ordered = np.sort(values, axis=0)
-    if not np.isnan(ordered[-1]).any():
-        return ordered[len(ordered) // 2]
-    middle = (~np.isnan(ordered)).sum(axis=0) // 2
-    return np.nan_to_num(ordered[middle, np.arange(values.shape[1])])
-
-
-def _power_of_two(size: float) -> float:
-    return math.ldexp(1, math.frexp(size)[1] - 1) if 1e-300 < size < math.inf else 1.0

@@ -11,7 +11,7 @@ from softmeans.backends import Backend
 from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
-from softmeans.solver import passes, seeding
+from softmeans.solver import outliers, passes, seeding
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.prepare import Problem
 from softmeans.solver.sampling import Sample
@@ -48,7 +48,7 @@ class Start:
         """A hard fit of the first sample: the default start, and the yardstick of a collapse."""
         problem, rng = self.problem, self.problem.rng(SEEDING, self.number)
         finds_noise = problem.params.noise_distance == "auto"
-        seed = seeding.hard_fit_with_noise if finds_noise else seeding.hard_fit
+        seed = outliers.hard_fit_with_noise if finds_noise else seeding.hard_fit
         return seed(problem.samples[0], problem.blank, self.n_clusters, rng)
 
     def state(self, m: float | None) -> State:
