@@ -132,7 +132,8 @@ def _is_auto(value: object) -> bool:
 
 
 def _at_least(value: Any, lowest: float, kind: type = Real) -> bool:
-    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    # The test of an abstract class is slow enough to show in a small fit, so int comes first.
+    is_number = isinstance(value, (int, kind)) and not isinstance(value, bool)
     return is_number and lowest <= value < math.inf
 
 

@@ -4,18 +4,20 @@ Data is (features, n) and memberships are (c, n). Distances are not squared. Eve
 """
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from softmeans.backends import Backend
 from softmeans.backends.textbook import EPSILON, TextbookBackend
 from softmeans.engine import Engine, open_engine
 from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
 from softmeans.solver import loop, passes
 from softmeans.solver.survey import survey_all
-from softmeans.values import Floats, Frame, State
+from softmeans.values import Block, Floats, Frame, Output, State
 
 Metric = str | Callable[..., float]
 FUSED = {"euclidean": "euclidean", "cityblock": "manhattan"}
@@ -120,9 +122,11 @@ class _Call:
         return State(frame, centers, geometry_named(metric), rule_named("fuzzy"), self.m)
 
     def memberships_and_distances(self, state: State) -> tuple[Floats, Floats]:
-        backend, block = self.engine.backend, self.engine.block
-        u = backend.to_host(backend.assign(block, state, "memberships")).T
-        d = backend.to_host(backend.assign(block, state, "distances")).T
+        def assign(output: Output, backend: Backend, block: Block) -> Floats:
+            return backend.to_host(backend.assign(block, state, output)).T
+
+        u = self.engine.total(partial(assign, "memberships"))
+        d = self.engine.total(partial(assign, "distances"))
         if not np.isfinite(d.max()):
             raise ValueError("The distances overflow. Scale the data down.")
         return u, np.maximum(d, EPSILON, out=d)
@@ -150,13 +154,7 @@ class _Call:
     def _objective_between(self, before: loop.Point, after: loop.Point) -> float:
         if self.metric == "euclidean":  # moving to the weighted mean takes off mass × step²
             return before.objective - float((before.stats.mass * before.step**2).sum())
-        backend = self.engine.backend
-
-        def of_piece(piece: Any) -> float:
-            weights = backend.assign(piece, before.state, "memberships") ** self.m
-            return float((weights * backend.assign(piece, after.state, "squared")).sum())
-
-        return backend.total(of_piece, self.engine.block, 16 * len(after.state.centers))
+        return self.engine.total(partial(_cost_between, before.state, after.state))
 
     def _by_textbook(self) -> bool:
         return isinstance(self.engine.backend, TextbookBackend)
@@ -167,6 +165,14 @@ class _Call:
             np.ascontiguousarray(rows, np.float64), None, Params(backend="cpu")
         )
         self.engine.backend = TextbookBackend(self.engine.block.rows, self.metric)
+
+
+def _cost_between(before: State, after: State, backend: Backend, block: Block) -> float:
+    def of_piece(piece: Block) -> float:
+        weights = backend.assign(piece, before, "memberships") ** before.m
+        return float((weights * backend.assign(piece, after, "squared")).sum())
+
+    return backend.total(of_piece, block, 16 * len(after.centers))
 
 
 def _cost(weights: Floats, distances: Floats) -> float:

@@ -38,7 +38,7 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
         )
     most_rows = max(1, OUTPUT_BYTES // (8 * len(result.state.centers)))
     with write_predictions(out, inputs or ()) as writer:
-        task = partial(_predict_both, result)
+        task = partial(predict_both, result)
         for labels, memberships in engine_for(result, source).each(task, most_rows):
             writer.write(labels, memberships)
 
@@ -89,7 +89,8 @@ def _holds_predictions(path: StrPath, suffix: str) -> bool:
         return file.read(20) in (b"cluster,membership_0", b"cluster\tmembership_0")
 
 
-def _predict_both(result: Result, backend: Backend, block: Block) -> Prediction:
+def predict_both(result: Result, backend: Backend, block: Block) -> Prediction:
+    """Return a block's labels and memberships, on the host."""
     labels = _on_host(result, "labels", backend, block)
     return labels, _on_host(result, "memberships", backend, block)
 

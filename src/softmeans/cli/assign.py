@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans import solver
-from softmeans.backends import Backend
 from softmeans.cli.terminal import Status
 from softmeans.data.ahead import read_ahead
+from softmeans.engine import Engine, open_engine
 from softmeans.io.tables.loading import Numbers
 from softmeans.io.tables.writer import output_format, write_predictions
+from softmeans.streaming import predict_both
 from softmeans.values import NOISE, Block, Result
 
 AMBIGUOUS_RATIO = 2 / 3  # of the second membership to the first: 0.4 against 0.6
@@ -26,6 +26,7 @@ class Tally:
     n_ambiguous: int = 0
     n_noise: int = 0
     n_empty: int = 0  # rows with no values, which like noise get the label −1
+    backend: str = "cpu"  # that assigned the rows
 
     def add(self, labels: NDArray[Any], memberships: NDArray[Any], n_empty: int) -> None:
         counts = np.bincount(labels - NOISE, minlength=len(self.sizes) + 1)
@@ -40,12 +41,17 @@ class Tally:
         self.n_ambiguous += int(np.count_nonzero(close))
 
 
+def engine_like(result: Result, numbers: Numbers) -> Engine:
+    """Return an engine for `classify`. Its backend suits the table's shape; it reads no row."""
+    same_shape = np.broadcast_to(0.0, (numbers.n_rows, result.state.centers.shape[1]))
+    return open_engine(same_shape, None, result.params, sweeps=1)
+
+
 def classify(
-    result: Result, numbers: Numbers, block: Block, backend: Backend
+    result: Result, numbers: Numbers, block: Block, engine: Engine
 ) -> tuple[NDArray[Any], NDArray[Any], int]:
     """Return a block's labels and memberships, and the number of its rows that have no values."""
-    labels = solver.predict(result, block, "labels", backend)
-    memberships = solver.predict(result, block, "memberships", backend)
+    labels, memberships = engine.total(lambda backend, _: predict_both(result, backend, block))
     if numbers.counts.max() == numbers.n_rows:
         return labels, memberships, 0
     empty = np.isnan(block.rows).all(axis=1)
@@ -65,13 +71,12 @@ def blocks_of(numbers: Numbers, n_clusters: int) -> Iterator[Block]:
 def assign_all(
     result: Result,
     numbers: Numbers,
-    backend: Backend,
     status: Status,
     out: Path | None = None,
     inputs: Sequence[Any] = (),
 ) -> Tally:
     tally = Tally(np.zeros(len(result.centers), np.int64))
-    blocks = blocks_of(numbers, len(result.centers))
+    blocks, engine = blocks_of(numbers, len(result.centers)), engine_like(result, numbers)
     suffix = output_format(out) if out else None
     with ExitStack() as stack:
         writer = stack.enter_context(write_predictions(out, inputs)) if out else None
@@ -83,10 +88,11 @@ def assign_all(
             status.say(
                 f"{'Writing' if out else 'Assigning'} row {block.offset:,} of {numbers.n_rows:,}"
             )
-            labels, memberships, n_empty = classify(result, numbers, block, backend)
+            labels, memberships, n_empty = classify(result, numbers, block, engine)
             tally.add(labels, memberships, n_empty)
             if writer is not None:
                 writer.write(labels, memberships, columns)
+    tally.backend = engine.backend_name
     return tally
 
 

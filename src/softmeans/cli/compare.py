@@ -22,10 +22,7 @@ def compare(
     from softmeans.cli import comparison, job
 
     job.check_outputs(job.inputs_of(table), plot=plot)
-    with (
-        status("Reading") as line,
-        job.prepared(table, form, choice, params, line) as work,
-    ):
+    with status("Reading") as line, job.prepared(table, form, choice, params, line) as work:
         results, report = comparison.run(work, line)
         if plot is not None:
             from softmeans import plot as pictures

@@ -9,7 +9,7 @@ import numpy as np
 
 from softmeans import solver
 from softmeans.cli import dataset, report
-from softmeans.cli.assign import Tally, blocks_of, classify
+from softmeans.cli.assign import Tally, blocks_of, classify, engine_like
 from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status
 from softmeans.data.rows import HOST, Rows
@@ -32,9 +32,9 @@ def run(job: Job, status: Status) -> tuple[list[Result], report.Report]:
     status.say("Comparing")
     tallies = [Tally(np.zeros(len(fuzzy.centers), np.int64)) for _ in results]
     differences: list[dict[str, Any]] = []
-    n_different = 0
+    n_different, engine = 0, engine_like(fuzzy, job.numbers)
     for block in blocks_of(job.numbers, len(fuzzy.centers)):
-        answers = [classify(result, job.numbers, block, job.source.backend) for result in results]
+        answers = [classify(result, job.numbers, block, engine) for result in results]
         for tally, answer in zip(tallies, answers, strict=True):
             tally.add(*answer)
         (hard_labels, _, _), (labels, memberships, _) = answers

@@ -53,7 +53,6 @@ Out = Annotated[
     Path | None,
     Option(metavar="FILE", help="Write the rows with their memberships: .csv, .parquet or .npy."),
 ]
-Model = Annotated[Path | None, Option(metavar="FILE", help="Save the model, for `predict`.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
 
@@ -84,6 +83,15 @@ class Choice(NamedTuple):
     @property
     def zscore(self) -> bool:
         return self.scale == "zscore"
+
+
+class Outputs(NamedTuple):
+    """What to write and print after a fit."""
+
+    out: Out = None
+    model: Path | None = _text("FILE", "Save the model, for `predict`.")
+    plot: Plot = None
+    json: Json = False
 
 
 class Form(NamedTuple):
@@ -138,7 +146,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a group of options as one parameter, which Typer cannot do."""
     listed, groups = list[Parameter](), {}
     for name, parameter in signature(command).parameters.items():
-        if parameter.annotation in (Choice, Form, Solving):
+        if parameter.annotation in (Choice, Outputs, Form, Solving):
             groups[name] = parameter.annotation
             listed += signature(parameter.annotation).parameters.values()
         else:

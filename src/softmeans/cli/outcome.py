@@ -1,38 +1,53 @@
-"""What follows a fit: save the model, write the rows, and report."""
+"""What fit and select share: fit a table, save the model, write the rows, draw and report."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from softmeans import solver
-from softmeans.cli import dataset, report
-from softmeans.cli.assign import assign_all
-from softmeans.cli.job import Job
-from softmeans.cli.terminal import Status, print_json
+from softmeans.cli import assign, dataset, job, report
+from softmeans.cli.options import Choice, Form, Outputs
+from softmeans.cli.terminal import print_json, status
 from softmeans.io.model_file import save_result
-from softmeans.values import Result
+from softmeans.params import Params
 
 
-def finish(
-    job: Job,
-    result: Result,
-    started: float,
-    status: Status,
-    inputs: Sequence[Any],
-    out: Path | None,
-    model: Path | None,
-) -> tuple[Result, report.Report]:
-    """Return the result with its columns' names, and its report."""
-    seconds = time.perf_counter() - started
-    status.say("Measuring validity")
-    validity = solver.validity(result, job.source)
-    result = dataset.with_names(result, job.numbers)
-    if model is not None:
-        save_result(result, model, inputs)
-    tally = assign_all(result, job.numbers, job.source.backend, status, out, inputs)
-    found = report.describe_table(job.numbers, job) | report.describe_model(result, tally)
-    return result, found | report.describe_fit(result) | {"validity": validity, "seconds": seconds}
+def fit_table(
+    table: str,
+    form: Form,
+    choice: Choice,
+    params: Params,
+    outputs: Outputs,
+    counts_for: Callable[[int], list[int]] | None = None,
+) -> None:
+    """With `counts_for`, compare the numbers of clusters that it gives for the table's length."""
+    (out, model, plot, json), inputs = outputs, job.inputs_of(table)
+    job.check_outputs(inputs, out, model, plot)
+    with status("Reading") as line, job.prepared(table, form, choice, params, line) as work:
+        engine, numbers, started = work.source, work.numbers, time.perf_counter()
+        if counts_for is None:
+            result, tried = solver.fit(engine, work.params, line.iteration), None
+        else:
+            counts = counts_for(numbers.n_rows)
+            result, tried = solver.select(engine, work.params, counts, line.iteration)
+        seconds = time.perf_counter() - started
+        line.say("Measuring validity")
+        validity = solver.validity(result, engine)
+        result = dataset.with_names(result, numbers)
+        if model is not None:
+            save_result(result, model, inputs)
+        tally = assign.assign_all(result, numbers, line, out, inputs)
+        found = report.describe_table(numbers, work) | report.describe_model(result, tally)
+        found |= report.describe_fit(result) | {"validity": validity, "seconds": seconds}
+        if plot is not None:
+            from softmeans import plot as draw
+
+            line.say("Drawing")
+            figure = draw.clusters(result, engine) if tried is None else draw.validity(tried)
+            draw.save(figure, plot)
+    if tried is not None:
+        found |= {"best_n_clusters": found["n_clusters"], "table": tried}
+    show(found, json, out, model, plot)
 
 
 def show(found: report.Report, json: bool, *written: Path | None) -> None:

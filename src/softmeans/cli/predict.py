@@ -30,10 +30,7 @@ def predict(
     threads: options.Threads = None,
 ) -> None:
     """Assign the rows of a table to a saved model's clusters."""
-    import numpy as np
-
     from softmeans.cli import assign, dataset, job, outcome, report
-    from softmeans.engine import open_engine
     from softmeans.io.model_file import load_result
     from softmeans.io.tables.loading import load_matching
 
@@ -45,9 +42,6 @@ def predict(
     with status("Reading") as line, dataset.opened(table, form.reading()) as opened:
         numbers = load_matching(opened, result.columns, width, columns or (), line.rows)
         with closing(numbers):
-            # The backend depends on the table's shape alone, so no row is read to choose it.
-            same_shape = np.broadcast_to(0.0, (numbers.n_rows, width))
-            computer = open_engine(same_shape, None, params, sweeps=1).backend
-            tally = assign.assign_all(result, numbers, computer, line, out, inputs)
+            tally = assign.assign_all(replace(result, params=params), numbers, line, out, inputs)
     found = report.describe_table(numbers) | report.describe_model(result, tally)
-    outcome.show(found | {"backend": computer.name}, json, out)
+    outcome.show(found | {"backend": tally.backend}, json, out)

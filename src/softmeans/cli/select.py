@@ -1,13 +1,11 @@
 """softmeans select."""
 
 import re
-import time
 from typing import Annotated
 
 from typer import BadParameter, Option
 
 from softmeans.cli import options
-from softmeans.cli.terminal import status
 
 MOST_CANDIDATES = 1000
 
@@ -32,37 +30,20 @@ def select(
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
     choice: options.Choice,
-    out: options.Out = None,
-    model: options.Model = None,
-    plot: options.Plot = None,
-    json: options.Json = False,
+    outputs: options.Outputs,
     form: options.Form,
     solving: options.Solving,
 ) -> None:
     """Try several numbers of clusters, and keep the best."""
     counts = _parse_counts(candidates or "2-10")
     params = solving.params(str(counts[-1]), m, noise_distance, algorithm=algorithm, metric=metric)
-    from softmeans import solver
-    from softmeans.cli import job, outcome
+    from softmeans.cli.outcome import fit_table
 
-    inputs = job.inputs_of(table)
-    job.check_outputs(inputs, out, model, plot)
-    with (
-        status("Reading") as line,
-        job.prepared(table, form, choice, params, line) as work,
-    ):
-        if candidates is None:  # a small table cannot fill as many clusters
-            counts = [count for count in counts if count <= max(2, work.numbers.n_rows // 2)]
-        started = time.perf_counter()
-        result, tried = solver.select(work.source, work.params, counts, line.iteration)
-        result, report = outcome.finish(work, result, started, line, inputs, out, model)
-        if plot is not None:
-            from softmeans import plot as pictures
+    def counts_for(n_rows: int) -> list[int]:
+        # A small table cannot fill as many clusters as the default asks for.
+        return [count for count in counts if candidates or count <= max(2, n_rows // 2)]
 
-            line.say("Drawing")
-            pictures.save(pictures.validity(tried), plot)
-    report |= {"best_n_clusters": report["n_clusters"], "table": tried}
-    outcome.show(report, json, out, model, plot)
+    fit_table(table, form, choice, params, outputs, counts_for)
 
 
 def _parse_counts(text: str) -> list[int]:

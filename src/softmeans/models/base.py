@@ -136,18 +136,22 @@ def weighted_means(state: State, stats: Stats) -> Floats:
 
 def with_rule(state: State, rule: Rule, **arrays: Floats) -> State:
     """Return the model under another rule, which has these per-cluster arrays."""
-    kept = {name: state.arrays[name] for name in state.geometry.arrays}
-    return replace(state, rule=rule, arrays=kept | arrays)
+    return replace(state, rule=rule, arrays=_kept(state, state.geometry) | arrays)
 
 
 def hardened(state: State) -> State:
     """Return the model in which each row belongs wholly to its nearest cluster."""
-    return replace(with_rule(state, rule_named("fuzzy")), m=1.0)
+    kept = _kept(state, state.geometry)
+    return replace(state, rule=rule_named("fuzzy"), m=1.0, arrays=kept)
 
 
 def unshaped(state: State) -> State:
     """Return the model without its geometry's per-cluster arrays, so that all measure alike."""
     if state.geometry.without_arrays is None:
         return state
-    kept = {name: state.arrays[name] for name in state.rule.arrays}
-    return replace(state, geometry=geometry_named(state.geometry.without_arrays), arrays=kept)
+    plain = geometry_named(state.geometry.without_arrays)
+    return replace(state, geometry=plain, arrays=_kept(state, state.rule))
+
+
+def _kept(state: State, owner: Geometry | Rule) -> dict[str, Floats]:
+    return {name: array for name, array in state.arrays.items() if name in owner.arrays}

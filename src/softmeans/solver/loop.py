@@ -57,8 +57,9 @@ class Point:
         shift = move[:, : self.state.centers.shape[1]]
         return Slope(move * -preconditioner, preconditioner, float(np.abs(shift).max()))
 
+    @cached_property
     def spread(self) -> float:
-        """Return the rows' mean squared distance to their centres."""
+        """The rows' mean squared distance to their centres."""
         mass = self.stats.mass
         return self.objective * mass.shape[1] / max(float(mass.sum()), 1e-300)
 
@@ -66,7 +67,7 @@ class Point:
         """Whether the step is below tol × the rows' distance to their centres, or is rounding."""
         if self.empty is not None:
             return False
-        bound = max(tol * tol, len(self.step) * self.epsilon**2) * self.spread()
+        bound = max(tol * tol, len(self.step) * self.epsilon**2) * self.spread
         if (self.step * self.step).sum() > bound:
             return False
         # Clusters' shapes can go on turning while their centres stand still.
@@ -147,7 +148,7 @@ def _quasi_newton_step(engine: Engine, here: Point, lbfgs: LBFGS) -> Point:
     geometry, d = here.state.geometry, here.state.centers.shape[1]
     if lbfgs.count:
         move = -lbfgs.step(gradient, preconditioner)
-        most_shift = TRUSTED_RADII * math.sqrt(here.spread()) + longest_shift
+        most_shift = TRUSTED_RADII * math.sqrt(here.spread) + longest_shift
         share = min(1, most_shift / (np.abs(move[:, :d]).max() + 1e-300))
         there = Point(engine, geometry.apply_move(here.state, move, share))
         worse = there.objective > here.objective * (1 + here.epsilon)

@@ -134,8 +134,8 @@ def prepare(engine: Engine, params: Params, most_clusters: int) -> Problem:
     if not isinstance(params.noise_distance, str | None):
         noise = max(params.noise_distance / frame.unit, LEAST_NOISE)
     origin = np.zeros((1, engine.n_features))
-    blank = State(frame, origin, params.geometry, params.rule.partition, 1.0, survey.missing)
-    blank = replace(hardened(unshaped(blank)), noise=noise * noise)
+    blank = State(frame, origin, params.geometry, params.rule, 1.0, survey.missing, noise * noise)
+    blank = hardened(unshaped(blank))
     mode = Mode.of(params)
     return Problem(engine, params, mode, most_clusters, seed, survey, pilot, pilot_is_all, blank)
 

@@ -121,7 +121,7 @@ def _propose_swaps(
 def _splits(engine: Engine, at: Point, rng: Generator) -> tuple[Floats, Floats]:
     """Split every cluster at once. Return the (2, C, D) halves and what each split gains."""
     centers = at.stepped.centers
-    nudge = rng.standard_normal(centers.shape) * 0.05 * np.sqrt(at.spread() / centers.shape[1])
+    nudge = rng.standard_normal(centers.shape) * 0.05 * np.sqrt(at.spread / centers.shape[1])
     state = at.state.moved(np.concatenate([centers + nudge, centers - nudge]))
     for _ in range(SPLIT_STEPS):
         point = Point(engine, state)

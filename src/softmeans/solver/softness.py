@@ -38,4 +38,4 @@ def least_separation(hard: State) -> float:
 
 def centers_touch(point: Point) -> bool:
     """Whether two centres are much closer to each other than rows are to their centres."""
-    return separation(point.state) < TOUCHING**2 * point.spread()
+    return separation(point.state) < TOUCHING**2 * point.spread

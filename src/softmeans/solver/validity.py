@@ -14,7 +14,7 @@ from softmeans.solver import passes
 from softmeans.solver.predict import state_for
 from softmeans.solver.sampling import Sample, uniform_sample
 from softmeans.solver.survey import Survey
-from softmeans.values import Block, Floats, Result, State
+from softmeans.values import Array, Block, Floats, Result, State
 
 SILHOUETTE_ROWS = 2048
 SILHOUETTE_PANEL = 256  # rows whose distances to the whole sample are held at once
@@ -37,7 +37,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
         state = with_rule(state, state.rule.partition)
     count, frame = len(state.centers), state.frame
     whole = hardened(_plain(state)).selected([0])
-    sums, stats, whole_stats = engine.total(partial(_index_sums, state, whole)).parts
+    sums, stats, whole_stats = engine.total(partial(_index_sums, state, whole))
     weight, squares, entropy = sums
     coefficient = float(squares / weight)
 
@@ -65,15 +65,8 @@ def _plain(state: State) -> State:
     return replace(unshaped(state), noise=np.inf)
 
 
-class _Sums:
-    def __init__(self, *parts: object) -> None:
-        self.parts: tuple = parts
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(*(a + b for a, b in zip(self.parts, other.parts, strict=True)))
-
-
-def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> _Sums:
+def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> Array:
+    """Return three sums in an object array, which adds them each to each."""
     xp = backend.xp
 
     def of_piece(piece: Block) -> Floats:
@@ -92,7 +85,7 @@ def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> _
         return np.array([float(weight), float(squares), -float(logs.sum())])
 
     sums = backend.total(of_piece, block, 16 * len(state.centers))
-    return _Sums(sums, backend.sweep(block, state), backend.sweep(block, whole))
+    return np.array([sums, backend.sweep(block, state), backend.sweep(block, whole)], object)
 
 
 def _silhouette(sample: Sample, state: State) -> float:
