@@ -91,7 +91,7 @@ def test_an_editor_may_reformat_the_file(saved, encoding, tmp_path):
         (pickle.dumps({"a": 1}), "not a softmeans model"),
         (b"[1, 2]", "not a softmeans model"),
         (b"[" * 100_000, "is damaged"),
-        (b'{"format": "softmeans-model", "version": 2}', "version 2, from a newer softmeans"),
+        (b'{"format": "softmeans-model", "version": 3}', "version 3, from a newer softmeans"),
         (b'{"format": "softmeans-model", "version": 1}', "is damaged"),
     ],
     ids=["empty", "pickle", "other-json", "nested", "newer", "bare"],
@@ -117,9 +117,18 @@ def test_the_size_limit_holds_both_ways(saved, monkeypatch, tmp_path):
 )
 def test_a_state_that_kernels_could_not_use_is_refused(saved, key, value, tmp_path):
     document = json.loads(saved.read_text())
-    document["state"][key] = value
+    state = document["state"]
+    (state if key in state else state["arrays"])[key] = value
     with pytest.raises(ValueError, match=rf'm\.json is damaged: "{key}"'):
         load_result(signed(document, tmp_path / "m.json"))
+
+
+def test_absent_parameters_and_sections_take_their_defaults(saved, tmp_path):
+    document = json.loads(saved.read_text())
+    document = {key: value for key, value in document.items() if key not in model_file.SECTIONS}
+    result = load_result(signed(document | {"params": {"n_clusters": 3}}, tmp_path / "m.json"))
+    want = dataclasses.replace(full_result(), params=Params(3), columns=None, covariances=None)
+    assert_identical(result, want)
 
 
 @seeded
@@ -154,7 +163,8 @@ json_values = st.recursive(
 @given(st.data(), json_values)
 def test_any_value_in_any_place_is_refused_or_makes_a_sound_model(saved, data, value):
     holder = document = json.loads(saved.read_text())
-    for key in data.draw(st.sampled_from([[], ["params"], ["state"], ["state", "frame"]])):
+    places = [[], ["params"], ["state"], ["state", "frame"], ["state", "arrays"]]
+    for key in data.draw(st.sampled_from(places)):
         holder = holder[key]
     holder[data.draw(st.sampled_from(sorted(holder)))] = value
     path = signed(document, saved.with_name("altered.json"))

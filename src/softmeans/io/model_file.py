@@ -2,6 +2,9 @@
 
 Numbers are written with the digits that restore their bits. JSON has no infinity or NaN, so
 those are the strings "inf", "-inf" and "nan".
+
+A parameter or an optional section that a file lacks takes its default, so adding one needs no new
+version. Writing follows the fields of `Result`; reading one takes a line in `SECTIONS`.
 """
 
 import dataclasses
@@ -9,7 +12,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,9 +23,8 @@ from softmeans.params import Params
 from softmeans.values import Floats, Frame, Result, State
 
 FORMAT = "softmeans-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1_000_000_000
-ALWAYS_WRITTEN = ("etas", "whiteners")  # per-cluster arrays that are null in a model without them
 
 Document = dict[str, Any]
 
@@ -62,9 +64,11 @@ def load_document(path: StrPath) -> tuple[Result, Document]:
             f"version {VERSION}. Upgrade softmeans."
         )
     try:
-        _require(version == VERSION, "version")
+        _require(type(version) is int and version >= 1, "version")
         if document.pop("sha256") != checksum(document):
             raise ValueError("its contents do not match its checksum")
+        if version == 1:
+            document = _from_version_1(document)
         return _result(document), document
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -81,9 +85,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, State):
         fields = {"frame": value.frame, "centers": value.centers, "m": value.m}
         fields |= {"metric": value.geometry.name, "rule": value.rule.name}
-        fields |= {"missing": value.missing, "noise": value.noise}
-        fields |= dict.fromkeys(ALWAYS_WRITTEN) | dict(value.arrays)
-        return {name: plain(field) for name, field in fields.items()}
+        fields |= {"missing": value.missing, "noise": value.noise, "arrays": value.arrays}
+        return plain(fields)
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
     if dataclasses.is_dataclass(value):
         return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -117,20 +122,22 @@ def _parse(path: StrPath) -> Document:
     return document
 
 
+def _from_version_1(document: Document) -> Document:
+    """Version 1 had a key in the state for each per-cluster array, null in models without it."""
+    state = dict(document["state"])
+    arrays = {name: state.pop(name) for name in ("etas", "whiteners")}
+    state["arrays"] = {name: array for name, array in arrays.items() if array is not None}
+    return document | {"state": state}
+
+
 def _result(saved: Document) -> Result:
     state = _state(saved["state"])
     c, d = state.centers.shape
-    columns = saved["columns"]
-    if columns is not None:
-        columns = tuple(_exactly(list, saved, "columns"))
-        _require(len(columns) == d and all(isinstance(name, str) for name in columns), "columns")
     params = _params(_exactly(dict, saved, "params"))
     _require(params.column_scales is None or len(params.column_scales) == d, "column_scales")
     mass = _floats(saved, "mass", (c, None))
     _require(mass.shape[1] in (1, d) and (mass >= 0).all(), "mass")
-    covariances = saved["covariances"]
-    if covariances is not None:
-        covariances = _floats(saved, "covariances", (c, d, d), finite=False)
+    present = (name for name in SECTIONS if saved.get(name) is not None)
     result = Result(
         params=params,
         state=state,
@@ -141,19 +148,35 @@ def _result(saved: Document) -> Result:
         converged=_exactly(bool, saved, "converged"),
         history=tuple(_floats(saved, "history", (None,), finite=False).tolist()),
         backend=_exactly(str, saved, "backend"),
-        columns=columns,
-        covariances=covariances,
+        **{name: SECTIONS[name](saved, c, d) for name in present},
     )
     with np.errstate(over="ignore"):
         _require(np.array_equal(_floats(saved, "centers", (c, d)), result.centers), "centers")
     return result
 
 
+def _columns(saved: Document, c: int, d: int) -> tuple[str, ...]:
+    columns = tuple(_exactly(list, saved, "columns"))
+    _require(len(columns) == d and all(isinstance(name, str) for name in columns), "columns")
+    return columns
+
+
+def _covariances(saved: Document, c: int, d: int) -> Floats:
+    return _floats(saved, "covariances", (c, d, d), finite=False)
+
+
+# The optional fields of `Result`, each with its reader, which is given the document, C and D.
+SECTIONS: dict[str, Callable[[Document, int, int], Any]] = {
+    "columns": _columns,
+    "covariances": _covariances,
+}
+
+
 def _params(saved: Document) -> Params:
     values = dict(saved)
-    if isinstance(saved["init"], list):
+    if isinstance(saved.get("init"), list):
         values["init"] = _floats(saved, "init", (None, None))
-    if saved["column_scales"] is not None:
+    if saved.get("column_scales") is not None:
         values["column_scales"] = tuple(_floats(saved, "column_scales", (None,)).tolist())
     return Params(**values)
 
@@ -164,7 +187,7 @@ def _state(saved: Document) -> State:
     _require(centers.size > 0, "centers")
     c, d = centers.shape
     geometry, rule = geometry_named(saved["metric"]), rule_named(saved["rule"])
-    axes = {**geometry.arrays, **rule.arrays}
+    axes, arrays = {**geometry.arrays, **rule.arrays}, _exactly(dict, saved, "arrays")
     state = State(
         frame=_frame(saved["frame"], d),
         centers=centers,
@@ -173,7 +196,7 @@ def _state(saved: Document) -> State:
         m=float(_floats(saved, "m", ())),
         missing=_exactly(bool, saved, "missing"),
         noise=float(_floats(saved, "noise", (), finite=False)),
-        arrays={name: _floats(saved, name, (c, *[d] * count)) for name, count in axes.items()},
+        arrays={name: _floats(arrays, name, (c, *[d] * count)) for name, count in axes.items()},
     )
     _require(state.m > 1 or (state.m == 1 and rule.takes_m_of_1), "m")
     _require(state.noise >= 0, "noise")

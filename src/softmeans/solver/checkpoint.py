@@ -38,6 +38,7 @@ class Checkpoint:
         saved = document.get("checkpoint")
         if not isinstance(saved, dict):
             raise ValueError(f"{self._path} is a saved model, not a checkpoint. {way_out}")
+        saved = plain(Params()) | saved  # a parameter that is newer than the file had its default
         changed = [key for key, value in self._identity.items() if saved.get(key) != value]
         if changed:
             raise ValueError(
