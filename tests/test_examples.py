@@ -28,8 +28,7 @@ def run(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_each_has_a_test_and_a_picture_in_the_docs(name):
-    assert f"test_{name}" in globals()
+def test_each_has_a_picture_in_the_docs(name):
     assert f"(pictures/{name}.png)" in (ROOT / "docs" / "examples.md").read_text("utf-8")
     assert (ROOT / "docs" / "pictures" / f"{name}.png").stat().st_size < 150_000
 

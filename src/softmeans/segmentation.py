@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans import solver
+from softmeans.backends import from_device
 from softmeans.data import is_path
 from softmeans.engine import open_engine
 from softmeans.io.images import Image, nonzero, read_image, read_mask
@@ -78,6 +79,8 @@ def segment(
     Segmentation
         With `labels`, `memberships` and `centers`.
     """
+    image, mask = from_device(image), from_device(mask)
+    params = {name: from_device(value) for name, value in params.items()}
     settings = Params(n_clusters, **params)  # type: ignore[arg-type]
     if not is_path(image):
         return segment_image(_as_image(image, channel_axis, mask), settings, mask, spatial)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from softmeans.backends import Backend
+from softmeans.backends import Backend, from_device
 from softmeans.backends.textbook import EPSILON, TextbookBackend
 from softmeans.engine import Engine, open_engine
 from softmeans.models import geometry_named, rule_named
@@ -32,7 +32,7 @@ def cmeans(
     partition coefficient. It stops when the memberships change by less than `error`."""
     call = _Call(data, c, m, maxiter, metric, init, seed)
     weights = call.start**m
-    sums = weights @ call.engine.block.rows
+    sums = weights @ call.rows
     state = call.state(sums / weights.sum(axis=1, keepdims=True))
     u, d = call.memberships_and_distances(state)
     objectives = [_cost(weights, d)]
@@ -50,7 +50,7 @@ def cmeans_predict(
     metric: Metric = "euclidean", init: Any = None, seed: Any = None,
 ) -> tuple[Floats, Any, Floats, Floats, int, float]:  # fmt: skip
     """As `cmeans`, with the centres fixed and not returned."""
-    centers = np.asarray(cntr_trained, np.float64)
+    centers = np.asarray(from_device(cntr_trained), np.float64)
     call = _Call(test_data, len(centers), m, maxiter, metric, init, seed)
     if centers.shape != (len(call.start), call.engine.n_features) or not np.isfinite(centers).all():
         raise ValueError(
@@ -71,6 +71,7 @@ def cmeans_predict(
 class _Call:
     """The checked arguments that both functions share."""
 
+    rows: Any  # on the host, wherever the engine keeps them
     engine: Engine
     m: float
     metric: Metric
@@ -85,11 +86,13 @@ class _Call:
             raise ValueError(f"m must be a finite number above 1; got {m!r}.")
         if not maxiter >= 1:
             raise ValueError(f"maxiter must be at least 1; got {maxiter!r}.")
-        if np.ndim(data) != 2:
-            raise ValueError(f"The data must have shape (features, n); got {np.shape(data)}.")
+        data = np.asarray(from_device(data))
+        if data.ndim != 2:
+            raise ValueError(f"The data must have shape (features, n); got {data.shape}.")
         self.m, self.metric = float(m), metric
         params = Params(c if init is None else len(init))
-        self.engine = open_engine(np.asarray(data).T, None, params)
+        self.rows = data.T
+        self.engine = open_engine(self.rows, None, params)
         if survey_all(self.engine, params.geometry).missing:
             raise ValueError(
                 "The data holds NaN, for which scikit-fuzzy returns NaN. Remove it, or use "
@@ -104,7 +107,7 @@ class _Call:
                 np.random.seed(seed)
             init = np.random.rand(c, n)
             init /= init.sum(axis=0)
-        self.u0, start = init, np.asarray(init, np.float64)
+        self.u0, start = init, np.asarray(from_device(init), np.float64)
         if start.shape[1:] != (n,):
             raise ValueError(f"init must have shape (c, n) = (c, {n}); got {start.shape}.")
         if not np.isfinite(start.max()):
@@ -160,7 +163,7 @@ class _Call:
         return isinstance(self.engine.backend, TextbookBackend)
 
     def _use_textbook(self) -> None:
-        rows = self.engine.backend.to_host(self.engine.block.rows)
+        rows = self.rows
         self.engine = open_engine(
             np.ascontiguousarray(rows, np.float64), None, Params(backend="cpu")
         )

@@ -5,7 +5,7 @@ import oracle
 import pytest
 from large_data import FORMS, blobs, state_at, sweep
 
-from softmeans.backends import BackendUnavailable, choose
+from softmeans.backends import BackendUnavailable, choose_backend
 from softmeans.engine import open_engine
 from softmeans.params import Params
 
@@ -25,9 +25,9 @@ def jobs(monkeypatch):
 
     def spy(request, n_threads, job, *place):
         seen.append(job)
-        return choose(request, n_threads, job, *place)
+        return choose_backend(request, n_threads, job, *place)
 
-    monkeypatch.setattr("softmeans.engine.base.choose", spy)
+    monkeypatch.setattr("softmeans.engine.base.choose_backend", spy)
     return seen
 
 
@@ -36,9 +36,9 @@ def gpu_for_auto(emulate, monkeypatch):
     """An emulated GPU, which "auto" chooses however small the job."""
 
     def eager(request, *job):
-        return choose("cuda" if request == "auto" else request, *job)
+        return choose_backend("cuda" if request == "auto" else request, *job)
 
-    monkeypatch.setattr("softmeans.engine.base.choose", eager)
+    monkeypatch.setattr("softmeans.engine.base.choose_backend", eager)
     return emulate()
 
 

@@ -1,7 +1,14 @@
 """Where blocks are computed."""
 
 from softmeans.backends.base import Backend, BackendUnavailable
-from softmeans.backends.dispatch import choose, choose_backend, on_device
+from softmeans.backends.dispatch import choose_backend, from_device, on_device
 from softmeans.backends.pricing import Workload
 
-__all__ = ["Backend", "BackendUnavailable", "Workload", "choose", "choose_backend", "on_device"]
+__all__ = [
+    "Backend",
+    "BackendUnavailable",
+    "Workload",
+    "choose_backend",
+    "from_device",
+    "on_device",
+]

@@ -1,6 +1,7 @@
 """What the solver asks of the hardware."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -18,6 +19,7 @@ class Backend(Protocol):
     """Computes on blocks of any size, zero rows included, and repeats bit for bit."""
 
     name: str
+    device_index: int | None  # of its GPU
 
     def keep(self, block: Block) -> Block:
         """Return the block placed where many passes over it cost least, if it fits there."""
@@ -45,6 +47,9 @@ class Backend(Protocol):
         temporaries of `row_bytes` per row stay small. The task may call `sweep` and `assign`.
         The block has at least one row.
         """
+
+    def working(self) -> AbstractContextManager[None]:
+        """Return the context for array code outside `total`: its device and its memory pool."""
 
     @property
     def xp(self) -> Any:

@@ -43,7 +43,7 @@ def device_of(array: Array) -> AbstractContextManager[Any]:
     return array.device if on_device(array) else nullcontext()
 
 
-def choose(
+def choose_backend(
     request: str,
     n_threads: int | None,
     job: Workload,
@@ -64,19 +64,6 @@ def choose(
         return cuda.CudaBackend(cuda.open_device(device))
     gpu = None if request == "cpu" else _faster_gpu(job, n_threads, device)
     return gpu or CpuBackend(n_threads)
-
-
-def choose_backend(
-    request: str,
-    n_threads: int | None,
-    shape: tuple[int, int, int],
-    passes: int,
-    rows: Array = None,
-) -> Backend:
-    resident = on_device(rows)
-    dtype = np.dtype("f4") if rows is None else rows.dtype
-    job = Workload(*shape, dtype, passes, passes if rows is None else 1)
-    return choose(request, n_threads, job, device_index(rows) if resident else None, resident)
 
 
 def describe_backends() -> dict[str, dict[str, Any]]:

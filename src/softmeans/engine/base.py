@@ -4,7 +4,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend, BackendUnavailable, Workload, choose, on_device
+from softmeans.backends import Backend, BackendUnavailable, Workload, choose_backend, on_device
 from softmeans.backends.cpu import CpuBackend
 from softmeans.backends.dispatch import adopt, device_index, device_of, from_device
 from softmeans.data import ArraySource, Source
@@ -110,7 +110,7 @@ class Engine:
         params = replace(self._params, n_clusters=n_clusters) if n_clusters else self._params
         if params.backend == "cuda":  # a small sample is quicker on the CPU
             params = replace(params, backend="auto")
-        device = getattr(self.backend, "device_index", None)  # only a GPU has one
+        device = self.backend.device_index
         return Engine(ArraySource(rows), weights, params, sweeps, device)
 
     def _run(self, task: Task[T], block: Block, start: int = 0, most_rows: int = sys.maxsize) -> T:
@@ -178,7 +178,7 @@ def backend_for(
     if resident := on_device(source.array):
         device, uploads = device_index(source.array), 0
     job = Workload(source.n_rows, source.n_features, n_clusters, source.dtype, sweeps, uploads)
-    return choose(params.backend, params.n_threads, job, device, resident)
+    return choose_backend(params.backend, params.n_threads, job, device, resident)
 
 
 def cpu_instead(failed: Backend, error: Exception, params: Params) -> Backend:
@@ -219,5 +219,5 @@ def check_weights_shape(weights: Array, n_rows: int) -> None:
 
 def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[NDArray[Any]]:
     first, last = np.searchsorted(indices, [block.offset, block.offset + len(block)])
-    with getattr(backend, "working", nullcontext)():  # on the right GPU, and in its memory pool
+    with backend.working():
         return [backend.to_host(block.rows[indices[first:last] - block.offset])]

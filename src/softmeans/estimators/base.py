@@ -13,9 +13,10 @@ from sklearn.base import (
     clone,
 )
 from sklearn.exceptions import NotFittedError
+from sklearn.utils._set_output import _get_output_config
 
 from softmeans import models
-from softmeans.backends import on_device
+from softmeans.backends import from_device, on_device
 from softmeans.data import in_memory, is_dask
 from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
@@ -98,7 +99,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def transform(self, X: Any) -> Array:
         """Return the distances to the centres, (N, C), not squared."""
-        return self._predict(X, "distances")
+        distances = self._predict(X, "distances")
+        # set_output makes a frame of the result, and frames are on the host.
+        framed = on_device(X) and _get_output_config("transform", self)["dense"] != "default"
+        return from_device(distances) if framed else distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the sum of squared distances to the nearest centres."""
@@ -113,7 +117,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @cluster_centers_.setter
     def cluster_centers_(self, centers: Any) -> None:
-        state = self._fitted().state
+        state, centers = self._fitted().state, from_device(centers)
         if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
             raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
         self._adopt(replace(self.result_, state=state.moved(state.as_centers(centers))))
@@ -126,7 +130,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _params(self) -> Params:
         given = {name: value for name, value in vars(self).items() if name in _PARAMETERS}
-        return Params(algorithm=self._algorithm, **given)
+        return Params(algorithm=self._algorithm, **given | {"init": from_device(self.init)})
 
     def _fitted(self) -> Result:
         if not hasattr(self, "result_"):
@@ -179,6 +183,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             return predict_lazily(result, X, output)
         engine = self._engine(X, None, result.params, sweeps=1)
         return predict_all(result, engine, output, not on_device(X))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle must load where there is no GPU."""
+        return {name: from_device(value) for name, value in super().__getstate__().items()}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

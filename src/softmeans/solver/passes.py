@@ -11,9 +11,10 @@ from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
 from softmeans.solver.survey import TooFewRows
-from softmeans.values import Block, Floats, State, Stats
+from softmeans.values import Array, Block, Floats, State, Stats
 
 HEAD_SHARE = 16  # the change in memberships is first measured on a sixteenth of a block
+FOLDED_VALUES = 2**16
 MOST_DIRECT_VALUES = 20_000  # of C × C × D; up to it NumPy is faster than calling a kernel
 
 
@@ -69,9 +70,20 @@ def _costs_and_masses(state: State, backend: Backend, block: Block) -> Floats:
         if piece.weights is not None:
             weights *= piece.weights[:, None]
         costs = weights * backend.assign(piece, state, "squared")
-        return np.array([backend.to_host(backend.xp.nansum(x, axis=0)) for x in (costs, weights)])
+        return np.array([column_sums(x, backend) for x in (costs, weights)])
 
     return backend.total(of_piece, block, 16 * len(state.centers))
+
+
+def column_sums(values: Array, backend: Backend) -> Floats:
+    """Return the sum of each column of a contiguous array, NaN aside, on the host."""
+    xp, fold = backend.xp, -(-FOLDED_VALUES // values.shape[1])
+    if xp is not np and len(values) > fold:
+        # CuPy gives a reduction as many threads as it has results, so first make many results.
+        whole = len(values) // fold * fold
+        folded = xp.nansum(values[:whole].reshape(whole // fold, -1), axis=0).reshape(fold, -1)
+        values = xp.concatenate([folded, values[whole:]])
+    return np.nansum(backend.to_host(values), axis=0)
 
 
 def separation(state: State) -> float:
@@ -124,8 +136,10 @@ def _farthest(state: State, count: int, backend: Backend, block: Block) -> _Fart
         nearest = backend.assign(piece, state, "nearest")
         if piece.weights is not None:
             nearest = backend.xp.where(piece.weights > 0, nearest, 0)
-        distances, first = np.unique(backend.to_host(nearest), return_index=True)
-        points = Rows(piece.rows, backend).select(first[::-1][:count].copy()).dense()
-        return _Farthest(count, distances[::-1][:count], points)
+        distances, first = (
+            x[::-1][:count].copy() for x in backend.xp.unique(nearest, return_index=True)
+        )
+        points = Rows(piece.rows, backend).select(first).dense()
+        return _Farthest(count, backend.to_host(distances), points)
 
     return backend.total(of_piece, block, 32)

@@ -27,7 +27,7 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
         state = state.widened()
     with device_of(block.rows):
         found = backend.assign(block, state, output)
-        if len(block) and not _all_valid(found):
+        if len(block) and not _all_valid(found, backend):
             survey = survey_block(state.geometry, backend, block)
             if survey.fault is not None:
                 raise survey.fault.error(f"row {survey.fault.row}", result.columns)
@@ -94,9 +94,10 @@ def _adapted(state: State, survey: Survey) -> State:
     return replace(state, missing=survey.missing)
 
 
-def _all_valid(found: Array) -> bool:
-    if found.dtype.kind == "i":
-        return int(found.min()) > INVALID
-    column = found if found.ndim == 1 else found[:, 0]
-    # CuPy would reduce a strided view in a single thread block.
-    return math.isfinite(float((column.copy() if on_device(column) else column).max()))
+def _all_valid(found: Array, backend: Backend) -> bool:
+    with backend.working():
+        if found.dtype.kind == "i":
+            return int(found.min()) > INVALID
+        column = found if found.ndim == 1 else found[:, 0]
+        # CuPy would reduce a strided view in a single thread block.
+        return math.isfinite(float((column.copy() if on_device(column) else column).max()))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend
+from softmeans.backends import Backend, from_device
 from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
@@ -138,7 +138,7 @@ def checked_memberships(given: Any, problem: Problem, n_clusters: int) -> NDArra
     """Return `init_memberships` as an (N, C) array, or raise ValueError."""
     if given is None:
         return None
-    memberships, shape = np.asarray(given), (problem.survey.n_rows, n_clusters)
+    memberships, shape = np.asarray(from_device(given)), (problem.survey.n_rows, n_clusters)
     if memberships.shape != shape:
         raise ValueError(
             f"init_memberships must have shape (n_samples, n_clusters) = {shape}; "

@@ -11,7 +11,7 @@ from cards import CARDS
 from softmeans.backends import (
     BackendUnavailable,
     Workload,
-    choose,
+    choose_backend,
     cuda,
     dispatch,
     on_device,
@@ -30,7 +30,7 @@ def avx2(monkeypatch):
 
 
 def chosen(request, job, **place):
-    return choose(request, 8, job, **place).name
+    return choose_backend(request, 8, job, **place).name
 
 
 def test_a_small_job_never_looks_for_a_gpu(monkeypatch):
@@ -46,7 +46,7 @@ def test_earlier_calls_do_not_change_the_choice(emulate):
 
 def test_a_call_that_is_on_a_card_already_pays_for_no_start(emulate):
     emulate()
-    assert choose("auto", 8, MIDDLING, device=3).device_index == 3
+    assert choose_backend("auto", 8, MIDDLING, device=3).device_index == 3
     assert chosen("auto", SMALL, device=3) == "cpu"
 
 

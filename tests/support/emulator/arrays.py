@@ -50,7 +50,10 @@ def checked(gpu, known, name, function):
 
     def call(*args, **kwargs):
         require_known(known, name, kwargs)
-        return compute(gpu, function, *args, **kwargs)
+        found = compute(gpu, function, *args, **kwargs)
+        if name in ("sum", "nansum") and kwargs.get("axis") == 0 and found.size < 4096:
+            gpu.counts["column_reduction"] += 1  # which CuPy gives only a few thread blocks
+        return found
 
     return call
 

@@ -7,6 +7,7 @@ adding a call, read what CuPy does with it: `einsum`, for one, is too slow there
 _REDUCTION = {"axis", "keepdims"}
 FUNCTIONS = {
     "arange": {"dtype"},
+    "unique": {"return_index"},
     "concatenate": {"axis"},
     **dict.fromkeys(("nansum", "sum"), _REDUCTION),
     **{name: set() for name in ("ascontiguousarray", "copyto", "count_nonzero", "flatnonzero")},

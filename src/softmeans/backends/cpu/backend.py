@@ -3,6 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ SKIPPED_ROUNDINGS = 8  # weights left out of a sum may add up to this many round
 
 class CpuBackend:
     name = "cpu"
+    device_index: int | None = None
 
     def __init__(self, n_threads: int | None = None) -> None:
         self.n_threads = n_threads
@@ -40,6 +42,9 @@ class CpuBackend:
             "vector_bits": 8 * registers()[0],
             "threads": self.n_threads or threads.available_cores(),
         }
+
+    def working(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def keep(self, block: Block) -> Block:
         return block

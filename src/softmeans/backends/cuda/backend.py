@@ -37,7 +37,8 @@ class CudaBackend:
     name = "cuda"
 
     def __init__(self, device: Device) -> None:
-        self.device, self.device_index = device, device.index
+        self.device = device
+        self.device_index: int | None = device.index
         try:
             with device.active():
                 self.memory = Memory(device)
