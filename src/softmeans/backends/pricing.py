@@ -30,6 +30,7 @@ class Workload:
     dtype: np.dtype[Any]  # of the rows
     sweeps: int  # about how many, over all rows
     uploads: int  # how often the rows would cross the bus
+    takes_float32: bool = True  # whether the model may compute in it
 
     @property
     def n_bytes(self) -> int:
@@ -38,7 +39,7 @@ class Workload:
     @property
     def itemsize(self) -> int:
         """Of the arithmetic."""
-        return working_dtype(self.dtype).itemsize
+        return working_dtype(self.dtype).itemsize if self.takes_float32 else 8
 
     def operations(self, per_membership: int) -> float:
         return float(self.n_rows) * self.n_clusters * (4 * self.n_features + per_membership)

@@ -177,7 +177,8 @@ def backend_for(
     n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
     if resident := on_device(source.array):
         device, uploads = device_index(source.array), 0
-    job = Workload(source.n_rows, source.n_features, n_clusters, source.dtype, sweeps, uploads)
+    shape = source.n_rows, source.n_features, n_clusters
+    job = Workload(*shape, source.dtype, sweeps, uploads, params.geometry.takes_float32)
     return choose_backend(params.backend, params.n_threads, job, device, resident)
 
 

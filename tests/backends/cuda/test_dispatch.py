@@ -57,6 +57,7 @@ def test_a_card_is_priced_by_its_own_rates(emulate, architecture, in_float64):
     emulate(replace(CARDS[architecture], memory=80 << 30))
     assert chosen("auto", LARGE) == "cuda"
     assert chosen("auto", replace(LARGE, dtype=DOUBLE)) == in_float64
+    assert chosen("auto", replace(LARGE, takes_float32=False)) == in_float64
 
 
 @pytest.mark.parametrize(
