@@ -154,6 +154,15 @@ class Stats:
         return Stats(self.sums + other.sums, self.mass + other.mass, objective, scatter)
 
 
+@dataclass(frozen=True)
+class ImageSteps:
+    """What was done to an image before its pixels were clustered, and is done to the next one."""
+
+    spatial: float = 0.0  # the weight of a pixel's neighbours
+    bias: bool = False  # a gain field is divided out
+    mask: Literal["none", "nonzero", "given"] = "none"
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     """A fitted model: enough to predict, to go on learning and to save."""
@@ -169,6 +178,7 @@ class Result:
     backend: str
     columns: tuple[str, ...] | None = None
     covariances: Floats | None = None  # (C, D, D) in the input's units, for Gustafson-Kessel
+    image: ImageSteps | None = None  # if the rows were pixels
 
     @property
     def centers(self) -> Floats:

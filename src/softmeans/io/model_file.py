@@ -20,7 +20,7 @@ import numpy as np
 from softmeans.io.atomic import StrPath, atomic_write
 from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
-from softmeans.values import Floats, Frame, Result, State
+from softmeans.values import Floats, Frame, ImageSteps, Result, State
 
 FORMAT = "softmeans-model"
 VERSION = 2
@@ -165,10 +165,18 @@ def _covariances(saved: Document, c: int, d: int) -> Floats:
     return _floats(saved, "covariances", (c, d, d), finite=False)
 
 
+def _image(saved: Document, c: int, d: int) -> ImageSteps:
+    steps = _exactly(dict, saved, "image")
+    spatial = float(_floats(steps, "spatial", ()))
+    _require(spatial >= 0 and steps["mask"] in ("none", "nonzero", "given"), "image")
+    return ImageSteps(spatial, _exactly(bool, steps, "bias"), steps["mask"])
+
+
 # The optional fields of `Result`, each with its reader, which is given the document, C and D.
 SECTIONS: dict[str, Callable[[Document, int, int], Any]] = {
     "columns": _columns,
     "covariances": _covariances,
+    "image": _image,
 }
 
 
