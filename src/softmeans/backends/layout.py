@@ -58,9 +58,12 @@ class Model(NamedTuple):
             _ABSENT if etas is None else etas,
         )
 
-    @np.errstate(over="ignore")  # a centre too far for float32 is infinitely far
     def packed(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Return a new array in a layout with no padding and no extra parts."""
+        return np.concatenate(self, axis=None) if dtype.itemsize == 8 else self._narrowed(dtype)
+
+    @np.errstate(over="ignore")  # a centre too far for float32 is infinitely far
+    def _narrowed(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.concatenate(self, axis=None, dtype=dtype)
 
     @np.errstate(over="ignore")
@@ -110,13 +113,13 @@ def read_stats(
     hold a mass per feature.
     """
     c, d = shape
-    table = layout.view(flat, "table")[:c]
-    if missing:
-        mass = table[:, mass_start : mass_start + d].copy()
-    else:
-        mass = np.add.reduce(table[:, mass_start:], axis=1, keepdims=True)
+    table = layout.view(flat, "table")
+    # Small fits spend much of their time here, so a lone mass or cost is not added up.
+    masses = table[:c, mass_start : mass_start + d if missing else None]
+    mass = masses.copy() if missing or masses.size == c else masses.sum(axis=1, keepdims=True)
     scatter = None
     if layout.shapes["scatter"][1]:
         scatter = layout.view(flat, "scatter")[:c, :d, :d].copy()
-    objective = float(np.add.reduce(flat[layout.spans["costs"]]))
-    return Stats(table[:, :d].copy(), mass, objective, scatter)
+    costs = flat[layout.spans["costs"]]
+    objective = costs.item() if len(costs) == 1 else float(costs.sum())
+    return Stats(table[:c, :d].copy(), mass, objective, scatter)

@@ -16,7 +16,7 @@ from softmeans.backends.cpu.job import Job
 from softmeans.backends.cpu.processor import processor, registers
 from softmeans.backends.cpu.shortlists.job import ShortlistJob, takes_shortlists
 from softmeans.backends.layout import read_stats
-from softmeans.values import Array, Block, Output, State, Stats
+from softmeans.values import INVALID, NOISE, Array, Block, Output, State, Stats
 
 T = TypeVar("T")
 
@@ -53,9 +53,13 @@ class CpuBackend:
         return np.asarray(array)
 
     def sweep(self, block: Block, state: State) -> Stats:
+        if state.m == 1 and _screens(state):
+            return self.listed_sweep(block, state, 1)[0]
         stats, skipped = self._sweep(block, state, skip=True)
+        if skipped is None:
+            return stats
         rounding = SKIPPED_ROUNDINGS * np.finfo(state.frame.dtype).eps
-        if skipped is not None and (skipped[:, None] > rounding * stats.mass).any():
+        if (skipped[:, None] > rounding * stats.mass).any():
             self.counts["repeated_sweeps"] += 1
             return self._sweep(block, state, skip=False)[0]
         return stats
@@ -65,7 +69,13 @@ class CpuBackend:
             per_row = () if output in ("labels", "nearest") else (len(state.centers),)
             dtype = np.int32 if output == "labels" else state.frame.dtype
             out = np.empty((len(block), *per_row), dtype)
-        Job(Block(block.rows), state, output, self.n_threads, self.counts).fill(out)
+        if output in ("labels", "nearest") and _screens(state):
+            labels, squared = (found[:, 0] for found in self.nearest_centers(block, state, 1))
+            if output == "labels" and state.noise < np.finfo(squared.dtype).max.item():
+                labels[(squared > state.noise) & (labels != INVALID)] = NOISE
+            out[:] = labels if output == "labels" else squared
+        else:
+            Job(Block(block.rows), state, output, self.n_threads, self.counts).fill(out)
         return out
 
     def takes_shortlists(self, state: State) -> bool:
@@ -77,14 +87,14 @@ class CpuBackend:
     ) -> Neighbors:  # fmt: skip
         seen = k if among is None else among
         job = ShortlistJob(block, state, seen, exact, self.n_threads, self.counts)
-        return job.run(k, sweep=False)[1]
+        return job.search(k)
 
     def listed_sweep(
         self, block: Block, state: State, among: Shortlists | int, keep: int = 0,
         exact: bool = True,
     ) -> tuple[Stats, Neighbors]:  # fmt: skip
         job = ShortlistJob(block, state, among, exact, self.n_threads, self.counts)
-        return job.run(keep, sweep=True)
+        return job.sweep(keep)
 
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         size = max(tuning.PIECE_BYTES // row_bytes // 64 * 64, 64)
@@ -112,3 +122,8 @@ class CpuBackend:
         stats = read_stats(layout, total, shape, mass_start=shape[1], missing=state.missing)
         may_skip = job.settings.sizes.sparse and state.m > 1
         return stats, layout.view(total, "skipped") if may_skip else None
+
+
+def _screens(state: State) -> bool:
+    """This depends on the model alone, so that a row gets the same bits in any block."""
+    return tuning.screening_pays(*state.centers.shape) and takes_shortlists(state)

@@ -19,7 +19,8 @@ from numba.np.numpy_support import as_dtype
 from softmeans.backends.cpu.emitter import Emitter, Memory, Value
 from softmeans.backends.cpu.processor import registers
 
-Kernel = Callable[..., bool]  # takes its arrays in order; true if it ran out of memory
+# Takes a tuple of arrays, whose types it does not check. True if it ran out of memory.
+Kernel = Callable[[tuple[Any, ...]], bool]
 
 
 class Argument(NamedTuple):
@@ -31,6 +32,7 @@ class Argument(NamedTuple):
 
 
 _emitters: dict[str, Callable[[Any, list[Any]], Value]] = {}
+_dispatchers: list[Any] = []  # each owns its kernel's code
 _compiling = threading.Lock()
 
 
@@ -59,7 +61,7 @@ def compile_kernel(
         arguments = (_unpack(e, *pair) for pair in zip(arrays, kinds, strict=True))
         return emit(e, kinds._make(arguments))
 
-    def kernel(*arrays: Any) -> Any:
+    def kernel(arrays: Any) -> Any:
         return _run(key, arrays)  # type: ignore[call-arg]
 
     _emitters[key] = emit_all
@@ -67,9 +69,9 @@ def compile_kernel(
     kernel.__qualname__ = kernel.__name__ = symbol
     compiled = jit(kernel)
     with _compiling, numba.core.event.install_listener("numba:compile", _CompileNotice()):
-        compiled.compile(types.boolean(types.Tuple(kinds)))
-    compiled.disable_compile()
-    return compiled
+        entry_point: Kernel = compiled.compile(types.boolean(types.Tuple(kinds)))
+    _dispatchers.append(compiled)
+    return entry_point  # Numba's own dispatch would take longer than a small sweep
 
 
 def jit(function: Callable[..., Any]) -> Any:

@@ -266,6 +266,15 @@ class Emitter:
         assert low.lanes
         return low.pick(range(2 * low.lanes), high)
 
+    def sums(self, vectors: Sequence[Value]) -> Value:
+        """Return the `sum` of each of a power of two of vectors, to the bit, in fewer shuffles."""
+        joined, length = self.join(vectors), vectors[0].lanes
+        while length and length > 1:
+            length //= 2
+            low = [2 * length * k + lane for k in range(len(vectors)) for lane in range(length)]
+            joined = joined.pick(low) + joined.pick([lane + length for lane in low])
+        return joined
+
     def intrinsic(self, name: str, *operands: Value) -> Value:
         first = operands[0]
         suffix = f"v{first.lanes}" * bool(first.lanes) + first.element.intrinsic_name

@@ -41,6 +41,9 @@ class Job:
 
         chunk_rows, stored = settings.sizes.chunk_rows, settings.stored
         n_chunks = -(-len(block) // chunk_rows)
+        self.n_threads, self.launch_rows = 1, chunk_rows
+        if n_chunks <= 1:
+            return
         self.n_threads = threads.worth_waking(len(block) * settings.row_work, n_chunks, n_threads)
         chunk_bytes = 8 * settings.layout.size if output == "stats" else 1
         if stored.itemsize != block.rows.itemsize or not block.rows.dtype.isnative:
@@ -59,26 +62,34 @@ class Job:
     def add_up(self) -> Floats:
         """Return the sum of the chunks' sums."""
         size, chunk_rows = self.settings.layout.size, self.settings.sizes.chunk_rows
-        total = None
-        for start in range(0, len(self.block), self.launch_rows):
-            n_chunks = -(-min(self.launch_rows, len(self.block) - start) // chunk_rows)
-            chunks = np.empty((n_chunks, size))
-            self._launch(start, chunks)
+        if 0 < len(self.block) <= chunk_rows:
+            total = np.empty(size)
+            self._launch(0, total)
+            return total
+        n_chunks = -(-len(self.block) // chunk_rows)
+        total, chunks = (
+            np.zeros(size),
+            np.empty((min(n_chunks, self.launch_rows // chunk_rows), size)),
+        )
+        for first in range(0, n_chunks, len(chunks) or 1):
+            own = chunks[: n_chunks - first]
+            self._launch(first * chunk_rows, own)
             # Strictly in order, so that the launches' lengths change no bit.
-            if total is not None:
-                chunks[0] += total
-            total = chunks[0] if n_chunks == 1 else np.add.reduce(chunks, axis=0)
-        return np.zeros(size) if total is None else total
+            own[0] += total
+            np.add.reduce(own, axis=0, out=total)
+        return total
 
     def _launch(self, start: int, out: NDArray[Any]) -> None:
         block, settings = self.block, self.settings
         if len(block) > self.launch_rows:
             block = block.part(start, start + self.launch_rows)
         counters = np.zeros(len(COUNTERS), np.int64)
-        arguments = (
-            *(as_stored(block.rows, settings.stored), *weights_by_dtype(block), self.model),
-            *(settings.packed_sizes, settings.packed_reals, counters, out.ravel().view(np.uint8)),
+        rows, (weights32, weights64) = (
+            as_stored(block.rows, settings.stored),
+            weights_by_dtype(block),
         )
+        sizes, reals, out = settings.packed_sizes, settings.packed_reals, out.ravel().view(np.uint8)
+        arguments = rows, weights32, weights64, self.model, sizes, reals, counters, out
         threads.launch(settings.kernel, arguments, self.n_threads)
         if settings.sizes.sparse or settings.sizes.first_depth:
             self.counts.update(dict(zip(COUNTERS[1:], counters[1:].tolist(), strict=True)))
@@ -103,7 +114,9 @@ def weights_by_dtype(block: Block) -> tuple[NDArray[Any], NDArray[Any]]:
     weights = block.weights
     if weights is None:
         return _NONE32, _NONE64
-    return (weights, _NONE64) if weights.itemsize == 4 else (_NONE32, weights)
+    if weights.dtype == np.float32:
+        return np.ascontiguousarray(weights), _NONE64
+    return _NONE32, np.ascontiguousarray(weights, np.float64)
 
 
 class _Settings(NamedTuple):

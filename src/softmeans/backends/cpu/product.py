@@ -5,13 +5,14 @@ that do not fill a register stay as they are, with a sum per lane. Nothing is lo
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from softmeans.backends.cpu.emitter import Memory, Operand, Value, Variable
 from softmeans.backends.cpu.plan import TILE
 from softmeans.backends.cpu.tiles import untile
-from softmeans.backends.cpu.workspace import PADDING, Workspace
+from softmeans.backends.cpu.workspace import CACHE_LINE, PADDING, Workspace
 
 
 class Product:
@@ -48,6 +49,11 @@ class Product:
             lanes = vectors * e.lanes
             with e.loop(self.n_other, size, start=first if self.symmetric else 0) as q:
                 totals = [Variable(e.full(0, lanes)) for _ in range(size)]
+                if vectors == 4:  # so many sums may not fit in the cache
+                    for k, at in product(
+                        range(size), range(0, lanes, CACHE_LINE // e.dtype.itemsize)
+                    ):
+                        (sums + ((q + k) * self.whole + first + at)).prefetch()
                 with e.loop(TILE, 2) as pair:
                     for i in pair, pair + 1:
                         row = self.panel[i * lanes, lanes]

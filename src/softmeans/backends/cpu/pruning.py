@@ -27,7 +27,9 @@ class Pruned(Differences):
         e = w.e
         self.stride = e.where(w.sizes.first_depth > 0, (w.n_features + (e.lanes - 1)) & -e.lanes, 0)
         self.rows = w.allocate(TILE * self.stride)
-        self.centers = w.allocate(w.n_clusters * self.stride)
+        self.pads = self.stride > w.n_features  # else the threads share the model's centres
+        padded = w.allocate(e.where(self.pads, w.n_clusters * self.stride, 0))
+        self.centers = e.choose(self.pads, padded, w.centers)
         self.guesses, self.bounds = w.allocate(TILE), w.allocate(TILE)
         self.listing = Listing(w, SURVIVING_SHARE)
         self.waiting_rows = w.allocate(2 * TILE * self.stride)
@@ -40,7 +42,7 @@ class Pruned(Differences):
         with e.when(w.sizes.first_depth > 0):
             self.depth.value = w.sizes.first_depth
             self.waiting_rows.clear(2 * TILE * self.stride)
-            with e.loop(w.n_clusters) as c:
+            with e.when(self.pads), e.loop(w.n_clusters) as c:
                 center = w.centers + c * w.n_features
                 (self.centers + c * self.stride).copy_from(center, w.n_features)
 

@@ -44,7 +44,7 @@ def launch(kernel: Callable[..., bool], arguments: tuple[Any, ...], n_threads: i
     """Run a kernel that takes its jobs from a counter among its arguments."""
 
     def work() -> None:
-        if kernel(*arguments):
+        if kernel(arguments):
             raise MemoryError("There is no memory left for a tile of rows and the centres.")
 
     share(work, n_threads)

@@ -45,11 +45,22 @@ def product_cost(transposed: int, by_lane: int, other: int, lanes: int) -> float
     return transposed * (-(-other // step) * step + 5) + by_lane * other * (1.2 if in_cache else 2)
 
 
-# Shortlists.
-SEGMENT_BYTES = 4 * 2**20  # of rows that wait in the third-level cache to be added up
+# Shortlists. A pair measured by itself costs about as much as 4 in a product of floats, or 16 in
+# one of int8; the shares follow from that, and were not timed one by one.
+SEGMENT_BYTES = 4 * 2**20  # of rows that wait in the cache to be added up; timed from 1 to 16 MB
 MOST_SEGMENTS = 16  # in a launch, which has one for each thread
 TASKS_PER_THREAD = 2  # ranges of centres to add up; more balance better, but each reads all pairs
+BATCH_ROWS = 16  # screened together
+INT8_LEAST_FEATURES = 32  # on narrower rows, rounding them takes longer than it saves
 SCREENED_SHARE = 5  # with more survivors than one in this many, int8 is slower than floats
-PREFIX_SHARE = 8  # the first try looks at one feature in this many
-PREFIX_SURVIVING_SHARE = 32
-RESOLUTION = 0.15  # an approximate row whose error bound is above this share of √d is measured
+PREFIX_SHARE = 8  # the first screen looks at one feature in this many, as pruning does
+PREFIX_SURVIVING_SHARE = 32  # and gives up when its survivors cost half a whole int8 screen
+
+
+def screening_pays(c: int, d: int) -> bool:
+    """Whether the nearest centre is found sooner by screening than in tiles.
+
+    Timed for D from 32 to 768 and C from 16 to 1,024, on clusters far apart and overlapping, with
+    int8 and with AVX2 alone. On this boundary the two ways are about level in all four cases.
+    """
+    return d >= 96 and c >= 64 and c * d >= 8192

@@ -10,11 +10,13 @@ squared lengths are made a little smaller, and the errors a little larger.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from softmeans.backends.cpu.emitter import Emitter, Memory, Value, Variable
+from softmeans.backends.cpu.plan import TILE
 from softmeans.backends.cpu.processor import int8_product
 from softmeans.backends.cpu.shortlists.plan import PANEL, round_up
 from softmeans.backends.layout import Count, Layout
@@ -39,8 +41,8 @@ def encoded_layout(n_clusters: Count, depth: Count, itemsize: int, value_bytes: 
 
 
 def rounding_slack(e: Emitter, count: Value) -> Value:
-    """More than twice the greatest relative error of a sum of `count` products, and of its uses."""
-    return (count.to(e.dtype) + 16) * (2 * np.finfo(e.dtype).eps)
+    """Twice the textbook bound on a sum of `count` products, and room for 16 more roundings."""
+    return (count.to(e.dtype) + 8) * np.finfo(e.dtype).eps
 
 
 class Encoding(ABC):
@@ -54,6 +56,8 @@ class Encoding(ABC):
         self.lanes = e.lanes * e.dtype.itemsize // self.word.itemsize
         self.panel = 2 * self.lanes  # centres
         self.n_words, self.padded = depth // self.per_word, round_up(n_clusters, PANEL)
+        self.block = 2 * e.group  # rows, so that half the registers hold sums
+        self.n_steps = self.padded // self.panel * self.n_words * (TILE // self.block)  # per tile
         value_bytes = self.word.itemsize // self.per_word
         spans = encoded_layout(n_clusters, depth, e.dtype.itemsize, value_bytes).spans
         parts = {name: (encoded + span.start).view(e.dtype) for name, span in spans.items()}
@@ -85,15 +89,23 @@ class Encoding(ABC):
         with e.loop(self.n_words) as j:
             place[(j + 1) * self.panel] = scratch[j]
 
-    def multiply(self, rows: Memory, count: Value, products: Memory, stride: Value) -> None:
+    def multiply(
+        self,
+        rows: Memory,
+        count: Value,
+        products: Memory,
+        stride: Value,
+        each_step: Callable[[], None],
+    ) -> None:
         """Write q_x·q_v for `count` encoded rows, rounded up to a multiple of 8."""
-        e, block = self.e, 2 * self.e.group  # half the registers hold sums
+        e, block = self.e, self.block
         with e.loop(self.padded, self.panel) as first, e.loop(count, block) as i:
             panel = self.panel_at(first)
             points = [rows + (i + k) * self.n_words for k in range(block)]
             starts = panel[0, self.panel].split(self.lanes)
             totals = [[Variable(start) for start in starts] for _ in points]
             with e.loop(self.n_words) as j:
+                each_step()
                 halves = (panel + self.panel)[j * self.panel, self.panel].split(self.lanes)
                 for point, sums in zip(points, totals, strict=True):
                     word = e.full(point[j], self.lanes)

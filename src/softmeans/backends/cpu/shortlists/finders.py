@@ -6,7 +6,9 @@ import numpy as np
 
 from softmeans.backends.cpu.emitter import Value, Variable
 from softmeans.backends.cpu.plan import TILE
+from softmeans.backends.cpu.shortlists.ranking import precedes
 from softmeans.backends.cpu.shortlists.workspace import RowWorkspace
+from softmeans.values import INVALID
 
 
 class Finder(ABC):
@@ -32,19 +34,34 @@ class Listed(Finder):
 
     def __init__(self, w: RowWorkspace) -> None:
         super().__init__(w)
+        self.centers = w.allocate(TILE * w.sizes.n_listed, np.int32)
+        self.counts = w.allocate(TILE, np.int64)
         self.squared = w.allocate(w.sizes.n_listed)
 
     def find(self, n_sorted: Value) -> None:
         w, e, k = self.w, self.w.e, self.w.sizes.n_listed
+        with e.loop(k) as a:
+            w.pairs[a * TILE] = e.full(np.inf, TILE)
+            w.listed[a * TILE] = e.full(e.index(INVALID).to(np.int32), TILE)
         with e.loop(w.count) as i:
-            w.prefetch_row(i)
+            self._read_list(i)
+        with e.loop(w.count) as i:
             w.load_row(i)
-            centers = w.arguments.lists.data + self._list_of(w.start + i) * k
-            w.measure(i, centers, k, self.squared)
-            with e.loop(k) as a:
+            row, centers, count = w.row(i), self.centers + i * k, self.counts[i]
+            w.measure(lambda _: row, centers, count, self.squared, w.prefetch_with_row(i))
+            with e.loop(count) as a:
                 w.listed[a * TILE + i], w.pairs[a * TILE + i] = centers[a], self.squared[a]
         with e.loop(TILE, e.lanes) as i, e.loop(n_sorted) as a:
             self._bring_forward(a, i)
+
+    def _read_list(self, i: Value) -> None:
+        """Copy row i's list without its empty entries, which then cost nothing."""
+        w, k, count = self.w, self.w.sizes.n_listed, Variable(self.w.e.index(0))
+        given = w.arguments.lists.data + self._list_of(w.start + i) * k
+        with w.e.loop(k) as a:
+            self.centers[i * k + count.value] = center = given[a]
+            count.value += w.is_center(center).to(np.int64)
+        self.counts[i] = count.value
 
     def _list_of(self, row: Value) -> Value:
         groups = self.w.arguments.groups
@@ -67,8 +84,3 @@ class Listed(Finder):
             least.value = e.where(swap, squared, least.value)
             center.value = e.where(swap, other, center.value)
         w.pairs[a * TILE + i], w.listed[a * TILE + i] = least.value, center.value
-
-
-def precedes(squared: Value, center: Value, other_squared: Value, other_center: Value) -> Value:
-    """Whether a centre is nearer than another, or as near and has the lower number."""
-    return (squared < other_squared) | (squared.equals(other_squared) & (center < other_center))

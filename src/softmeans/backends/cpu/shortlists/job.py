@@ -19,6 +19,7 @@ from softmeans.backends.cpu.shortlists.plan import (
     Sizes,
     Variant,
     padded_width,
+    round_up,
     table_layout,
 )
 from softmeans.backends.cpu.shortlists.sums import SumSizes, adder_for
@@ -45,18 +46,19 @@ class Stage(NamedTuple):
     finder: str
     depth: int = 0
     allowance: int = UNLIMITED
+    exact: bool = True
 
 
 def screening_stages(c: int, width: int, k: int, exact: bool) -> list[Stage]:
     """From the cheapest to the one that always works. All exact ones give the same bits."""
-    finders = ["int8"] if int8_product() and 32 <= width <= MOST_INT8_FEATURES else []
-    if finders and not exact:
-        return [Stage("int8", width)]
-    finders.append("unrounded")
+    int8 = int8_product() and tuning.INT8_LEAST_FEATURES <= width <= MOST_INT8_FEATURES
+    if int8 and not exact:
+        return [Stage("int8", width, exact=False)]
+    finders = ["int8", "unrounded"] if int8 else ["unrounded"]
     stages = [Stage(name, width, 2 * k + c // tuning.SCREENED_SHARE) for name in finders]
     stages[-1] = stages[-1]._replace(allowance=UNLIMITED)
-    depth = width // tuning.PREFIX_SHARE // 16 * 16
-    if k == 1 and depth:  # enough if clusters are far apart
+    depth = round_up(width // tuning.PREFIX_SHARE, 16)
+    if k == 1 and 0 < 4 * depth <= width:  # enough if clusters are far apart
         stages.insert(0, Stage(finders[0], depth, 2 + c // tuning.PREFIX_SURVIVING_SHARE))
     return stages
 
@@ -71,7 +73,7 @@ class ShortlistJob:
         if not takes_shortlists(state):
             raise ValueError("Shortlists need Euclidean or cosine fuzzy c-means with no gaps.")
         c, d = check_shape(block, state)
-        self.block, self.state, self.n_threads, self.counts = block, state, n_threads, counts
+        self.block, self.state, self.counts = block, state, counts
         self.dtype, self.width = state.frame.dtype, padded_width(d, state.frame.dtype)
         self.tiled = choose_variant(block.rows.dtype, self.dtype, state.metric, "fuzzy", False)
         if isinstance(among, Shortlists):
@@ -84,7 +86,8 @@ class ShortlistJob:
             self.row_work = (c // 4 + 2 * among + 8) * (d + 16)
         else:
             raise ValueError(f"k must be from 1 to the number of centres, {c}; got {among}.")
-        self.exact = exact or self.stages[0].finder != "int8" or len(self.stages) > 1
+        n = len(block)
+        self.n_threads = threads.worth_waking(n * self.row_work, n // TILE, n_threads)
 
         layout = model_layout(c, self.width, whitened=False)
         self.model = _aligned(layout.size, self.dtype)
@@ -97,50 +100,57 @@ class ShortlistJob:
         self.reals = np.array(reals, np.float64)
         self.encoded: NDArray[np.uint8] | None = None  # for the first of `stages`
 
-    def run(self, keep: int, sweep: bool) -> tuple[Any, Neighbors]:
-        """Return the Stats if `sweep`, and each row's `keep` nearest of the centres it sees."""
-        if not 0 <= keep <= self.k:
-            raise ValueError(f"Cannot keep the {keep} nearest of {self.k} centres.")
-        n, c, width = len(self.block), len(self.centers), self.width
-        found = Neighbors(np.empty((n, keep), np.int32), np.empty((n, keep), self.dtype))
-        n_lines = 0 if not sweep else 1 if self.state.m == 1 else self.k
+    def search(self, keep: int) -> Neighbors:
+        """Return each row's `keep` nearest of the centres that it sees."""
+        found, n_threads = self._outputs(keep), self.n_threads
+        launch_tiles = max(int(tuning.WORK_PER_LAUNCH / (TILE * self.row_work)), 4) * n_threads
+        if self.block.rows.dtype != self.tiled.stored:  # each launch converts its rows
+            row_bytes = self.width * self.dtype.itemsize
+            launch_tiles = max(tuning.LAUNCH_BYTES // (TILE * row_bytes), n_threads)
+        nothing = *self._pairs(0, 0), np.empty(0)
+        for start in range(0, len(self.block), launch_tiles * TILE):
+            self._find(slice(start, start + launch_tiles * TILE), 0, found, nothing)
+        return found
+
+    def sweep(self, keep: int) -> tuple[Stats, Neighbors]:
+        """Weigh as many rows as the cache holds, add them to the sums, and go on to the next."""
+        found, c, width = self._outputs(keep), len(self.centers), self.width
+        n_lines = 1 if self.state.m == 1 else self.k
         row_bytes = (width + 2 * n_lines) * self.dtype.itemsize
         segment_tiles = max(tuning.SEGMENT_BYTES // (TILE * row_bytes), 1)
-        n_threads = threads.worth_waking(n * self.row_work, n // TILE, self.n_threads)
-        launch_tiles = segment_tiles * min(n_threads, tuning.MOST_SEGMENTS)
-        if not sweep and self.block.rows.dtype == self.tiled.stored:  # no buffer is needed
-            launch_tiles = max(int(tuning.WORK_PER_LAUNCH / (TILE * self.row_work)), 4) * n_threads
-        costs = np.zeros(-(-n // TILE))
-        most_rows = TILE * min(launch_tiles, len(costs)) if sweep else 0
-        pairs = (
-            _aligned(most_rows * width, self.dtype, np.empty),
-            np.empty(most_rows * n_lines, np.int32),
-            np.empty(most_rows * n_lines, self.dtype),
-        )
-        layout = table_layout(c if sweep else 0, width)
+        launch_tiles = segment_tiles * min(self.n_threads, tuning.MOST_SEGMENTS)
+        task_clusters = -(-c // (self.n_threads * tuning.TASKS_PER_THREAD))
+        costs, layout = np.empty(-(-len(self.block) // TILE)), table_layout(c, width)
+        pairs = self._pairs(TILE * min(launch_tiles, len(costs)), n_lines)
         total = _aligned(layout.size, np.dtype(np.float64))
         for first in range(0, len(costs), launch_tiles):
             own_costs = costs[first : first + launch_tiles]
             rows = slice(first * TILE, (first + launch_tiles) * TILE)
-            outputs = found.centers[rows], found.squared[rows], *pairs, own_costs
-            self._find(rows, n_lines, outputs, n_threads)
-            if sweep:
-                task_clusters = -(-c // (n_threads * tuning.TASKS_PER_THREAD))
-                sizes = SumSizes(len(own_costs), n_lines, width, segment_tiles, task_clusters)
-                arguments = np.array(sizes), np.zeros(1, np.int64), layout.view(total, "table")
-                threads.launch(adder_for(self.dtype.name), (*pairs, *arguments), n_threads)
-        return self._stats(total, costs) if sweep else None, found
-
-    def _stats(self, total: NDArray[np.float64], costs: NDArray[np.float64]) -> Stats:
-        layout = table_layout(len(self.centers), self.width)
+            self._find(rows, n_lines, found, (*pairs, own_costs))
+            sizes = SumSizes(len(own_costs), n_lines, width, segment_tiles, task_clusters)
+            settings = np.array(sizes, np.int64), np.zeros(1, np.int64)
+            arguments = *pairs, *settings, layout.view(total, "table")
+            threads.launch(adder_for(self.dtype.name), arguments, self.n_threads)
         total[layout.spans["costs"]] = costs.sum()
-        return read_stats(layout, total, self.state.centers.shape, self.width, missing=False)
+        return read_stats(layout, total, self.state.centers.shape, width, missing=False), found
 
-    def _find(self, rows: slice, n_lines: int, outputs: tuple[Any, ...], n_threads: int) -> None:
+    def _outputs(self, keep: int) -> Neighbors:
+        if not 0 <= keep <= self.k:
+            raise ValueError(f"Cannot keep the {keep} nearest of {self.k} centres.")
+        shape = len(self.block), keep
+        return Neighbors(np.empty(shape, np.int32), np.empty(shape, self.dtype))
+
+    def _pairs(self, n_rows: int, n_lines: int) -> tuple[NDArray[Any], ...]:
+        """Return `framed`, `pair_centers` and `pair_weights`."""
+        framed = _aligned(n_rows * self.width, self.dtype, np.empty)
+        return framed, np.empty(n_rows * n_lines, np.int32), np.empty(n_rows * n_lines, self.dtype)
+
+    def _find(self, rows: slice, n_lines: int, found: Neighbors, pairs: tuple[Any, ...]) -> None:
         """Launch one stage after another, until one has not given up."""
         block, tiled = self.block.part(rows.start, rows.stop), self.tiled
         inputs = as_stored(block.rows, np.dtype(tiled.stored)), *weights_by_dtype(block), self.model
         lists = self.lists if len(self.groups) else self.lists[rows]
+        outputs = found.centers[rows], found.squared[rows], *pairs
         done = np.zeros(-(-len(block) // TILE), np.uint8)
         while True:
             stage = self.stages[0]
@@ -148,13 +158,13 @@ class ShortlistJob:
                 self.encoded = self._encode(stage)
             sizes = Sizes(
                 len(self.centers), self.k, n_lines, whole_exponent(self.state.m),
-                stage.depth, self.exact, stage.allowance,
+                stage.depth, stage.exact, stage.allowance,
             )  # fmt: skip
             counters = np.zeros(len(COUNTERS), np.int64)
             settings = np.array(sizes, np.int64), self.reals, lists, self.groups[rows], self.encoded
             kernel = kernel_for(Variant(tiled.stored, tiled.dtype, tiled.unit_rows, stage.finder))
             threads.launch(
-                kernel, Arguments(*inputs, *settings, counters, done, *outputs), n_threads
+                kernel, Arguments(*inputs, *settings, counters, done, *outputs), self.n_threads
             )
             self.counts["measured_pairs"] += int(counters[COUNTERS.index("measured_pairs")])
             if done.all():

@@ -1,5 +1,6 @@
 """A thread's tile of rows, each lying along the vectors, and their distances in full precision."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,32 +59,68 @@ class RowWorkspace(Lines):
         if self.variant.unit_rows:
             self._normalise(row)
 
-    def prefetch_row(self, i: Value) -> None:
-        """Ask for a 64th of the thread's next tile, whether it lies by rows or by columns."""
+    def prefetch_in_steps(self, n_steps: Value) -> Callable[[], None]:
+        """Return what to call `n_steps` times, to fetch the thread's next tile bit by bit.
+
+        Memory then works while the processor does; asking for it all at once would stall both.
+        """
+        e, rows = self.e, self.arguments.rows
+        step = (rows.strides[0] * TILE + (n_steps - 1)) // n_steps
+        packed = rows.strides[0].equals(self.n_features * rows.data.dtype.itemsize)
+        in_steps, at = packed & (step <= CACHE_LINE), Variable(self.next_start * rows.strides[0])
+        with e.when(~in_steps), e.loop(TILE) as i:
+            ahead = self.prefetch_with_row(i)
+            with e.loop(self.n_features, CACHE_LINE // ahead.dtype.itemsize) as j:
+                (ahead + j).prefetch()
+        step = e.where(in_steps, step, 0)
+
+        def prefetch() -> None:
+            (rows.data.view(np.uint8) + at.value).prefetch()
+            at.value += step
+
+        return prefetch
+
+    def prefetch_with_row(self, i: Value) -> Memory:
+        """Return the next tile's row i, to prefetch. If rows lie by columns, prefetch a 64th."""
         e, rows = self.e, self.arguments.rows
         size, (row_step, column_step) = rows.data.dtype.itemsize, rows.strides
         first = rows.data.view(np.uint8) + self.next_start * row_step
-        with e.when(column_step.equals(size)), e.loop(self.n_features * size, CACHE_LINE) as at:
-            (first + (i * row_step + at)).prefetch()
         with e.when(row_step.equals(size)), e.loop(self.n_features, TILE, start=i) as j:
             for offset in range(0, TILE * size, CACHE_LINE):
                 (first + (j * column_step + offset)).prefetch()
+        return (first + i * row_step).view(rows.data.dtype)
 
-    def measure(self, i: Value, centers: Memory, count: Value, squared: Memory) -> None:
-        """Write row i's distances to `count` centres: infinity for NaN, and for no centre."""
-        e, row = self.e, self.row(i)
-        for first, size in e.in_groups(count, 4):
-            chosen = [centers[first + k].to(np.int64) for k in range(size)]  # −1 becomes 2³² − 1
-            starts = [e.where(c < self.n_clusters, c, 0) * self.width for c in chosen]
-            totals = [Variable(e.full(0, e.lanes)) for _ in chosen]
-            with e.loop(self.width, e.lanes) as j:
-                values = row[j, e.lanes]
-                for start, total in zip(starts, totals, strict=True):
-                    gap = values - (self.centers + start)[j, e.lanes]
-                    total.value = e.fma(gap, gap, total.value)
-            for k, (c, total) in enumerate(zip(chosen, totals, strict=True)):
-                distance = e.minimum(total.value.sum(), np.inf)
-                squared[first + k] = e.where(c < self.n_clusters, distance, np.inf)
+    def is_center(self, number: Value) -> Value:
+        return number.to(np.int64) < self.n_clusters  # −1 is widened to 2³² − 1
+
+    def measure(
+        self, row_of: Callable[[Value], Memory], centers: Memory, count: Value, squared: Memory,
+        ahead: Memory | None = None,
+    ) -> None:  # fmt: skip
+        """Write the distances of `count` pairs, with infinity for NaN and for no centre."""
+        e, first = self.e, Variable(self.e.index(0))
+        for size in 2 * e.group, e.group, *[2] * (e.group > 2), 1:
+            with e.repeat(lambda size=size: first.value + size <= count):  # type: ignore[misc]
+                places = [first.value + k for k in range(size)]
+                numbers = (centers[a].to(np.int64) for a in places)
+                chosen = [
+                    self.centers + e.minimum(c, self.n_clusters - 1) * self.width for c in numbers
+                ]
+                rows, totals = (
+                    list(map(row_of, places)),
+                    [Variable(e.full(0, e.lanes)) for _ in places],
+                )
+                with e.loop(self.width, e.lanes) as j:
+                    if ahead:
+                        (ahead + j).prefetch()
+                    for row, center, total in zip(rows, chosen, totals, strict=True):
+                        gap = row[j, e.lanes] - center[j, e.lanes]
+                        total.value = e.fma(gap, gap, total.value)
+                found = e.minimum(e.sums([total.value for total in totals]), np.inf)
+                squared[first.value] = e.where(
+                    self.is_center(centers[first.value, size]), found, np.inf
+                )
+                first.value += size
 
     def _normalise(self, row: Memory) -> None:
         """Scale a row to length 1; by its largest value first, so that no square overflows."""
