@@ -36,9 +36,9 @@ struct Model {
   const Real* centers;         // (padded, WIDTH)
   const Real* whiteners;       // (padded, WIDTH, WIDTH), for mahalanobis
   const Real* etas;            // (padded,)
-  const Real* transposed;      // (WIDTH, padded) the centres, times −2 for expanded distances
   const Real* bases;           // (padded,) added to distances: 0 or |v|², and infinity for padding
   const Real* inverse_etas;    // (padded,)
+  const Real* transposed;      // (WIDTH + 4, padded) the centres, times −2 for expanded distances
 
   INLINE Model(const Real* packed, long long padded)
       : origin(packed),
@@ -46,9 +46,9 @@ struct Model {
         centers(scale + WIDTH),
         whiteners(centers + padded * WIDTH),
         etas(whiteners + (METRIC == MAHALANOBIS ? padded * WIDTH * WIDTH : 0)),
-        transposed(etas + padded),
-        bases(transposed + padded * WIDTH),
-        inverse_etas(bases + padded) {}
+        bases(etas + padded),
+        inverse_etas(bases + padded),
+        transposed(inverse_etas + padded) {}
 };
 
 struct Half {

@@ -5,7 +5,7 @@ constexpr int NO_CENTER = 0x7fffffff;
 
 // A sweep is compiled for its rule, which costs nothing per row. Results share one module.
 INLINE int rule_of(const Job& job) { return SWEEP ? RULE : job.rule; }
-INLINE int power_of(const Job& job) { return SWEEP ? POWER : job.power; }
+INLINE int power_of(const Job& job) { return SWEEP && POWER >= 0 ? POWER : job.power; }
 
 template <class Span>
 INLINE Real least(Span& d) {

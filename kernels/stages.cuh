@@ -26,7 +26,7 @@ INLINE Real prepare_tile_row(const Tile& tile, int r) {
 // A thread sums ROWS × 4 centres in registers; its neighbours have the same rows and the next
 // centres. Those come from the caches, which leaves shared memory to the rows. A thread block
 // that has its multiprocessor to itself hides the wait by reading four features ahead; the last
-// such read lands in the parts after `model.transposed`, and is dropped.
+// such read lands in the margin of `model.transposed`, and is dropped.
 INLINE void sum_features(const Tile& tile, const Model& model, Worker worker) {
   // With 8 rows, Manhattan's differences overflow 128 registers on sm_100.
   constexpr int ROWS = METRIC == MANHATTAN && RESIDENT > 1 ? 4 : 8;

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softmeans.backends.cuda import backend as backend_module
+from softmeans.backends.cuda import runner
 from softmeans.backends.cuda.families import base
 from softmeans.backends.cuda.families.panels import PanelsPlan
 from softmeans.values import Block
@@ -20,7 +21,7 @@ def steer(monkeypatch, family, short_waves=False):
     if not short_waves:
         return
     monkeypatch.setattr(base, "WAVE_BYTES", 70_000)
-    monkeypatch.setattr(backend_module, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(runner, "PIECE_BYTES", 20_000)
     kind, small = base.FusedPlan, {"multiprocessors": 2}
     if family == "panels":
         monkeypatch.setattr(base, "SHORT_RUN", 32)

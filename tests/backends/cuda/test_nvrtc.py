@@ -7,6 +7,7 @@ from nvrtc import compile_for
 
 from softmeans.backends.cuda.families import choose_plan
 from softmeans.backends.cuda.families.base import METRICS, THREADS, Shape
+from softmeans.backends.cuda.families.panels import ListsPlan
 from softmeans.backends.cuda.source import (
     C_TYPES,
     POWERS,
@@ -51,6 +52,14 @@ def test_each_family(size, architecture):
     for variant in *(sweep_of(SINGLE, power=power) for power in POWERS), Variant(SINGLE):
         assert_compiles(Shape(*size, 4), variant, architecture)
     assert_compiles(Shape(*size, 8), sweep_of(DOUBLE), architecture)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_lists(architecture):
+    for d, metric in (3, "euclidean"), (768, "cosine"), (1536, "euclidean"):
+        source = pass_source(ListsPlan.of(Shape(d, 1000, 4, metric)), sweep_of(SINGLE))
+        for name, usage in compile_for(source, architecture)[1].items():
+            assert usage.spilled_bytes == usage.stack_bytes == 0, (name, d, usage)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -88,6 +88,15 @@ T __shfl_xor_sync(unsigned mask, T value, int bits, int line = __builtin_LINE())
   return cell.value;
 }
 
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane, int line = __builtin_LINE()) {
+  return __shfl_xor_sync(mask, value, (threadIdx.x ^ lane) % 32, line);
+}
+
+inline unsigned __ballot_sync(unsigned mask, int flag, int line = __builtin_LINE()) {
+  return emulator::trade(mask, (unsigned long)(flag != 0) << threadIdx.x % 32, -1, line);
+}
+
 inline int __any_sync(unsigned mask, int flag, int line = __builtin_LINE()) {
   return emulator::trade(mask, flag != 0, -1, line);
 }

@@ -18,6 +18,7 @@ from softmeans.backends.cuda.card import Card
 
 # An H100's shared memory and rates on a small chip, so that short inputs take several steps.
 SMALL_CARD = Card("Emulated GPU", (9, 0), 2, 227 << 10, 228 << 10, 16 << 30, 130e9, 3e12, 2)
+TF32_MATH = 3
 MARGIN = 4096  # around an allocation, so that an overrun cannot land in another argument
 
 
@@ -87,13 +88,23 @@ class Cublas:
             stack = as_strided(first, (batches, rows, columns), strides)
             return stack.transpose(0, 2, 1) if transposed else stack
 
-        assert (self.math, self.pointers) == (0, 0), "TF32, or scalars on the device"
-        assert (real.from_address(alpha).value, real.from_address(beta).value) == (1, 0)
+        assert self.math in (0, TF32_MATH) and self.pointers == real.from_address(beta).value == 0
+        factor, rounded = real.from_address(alpha).value, self.math and real is ctypes.c_float
         left = column_major(a, m, k, lda, stride_a, transa)
         right = column_major(b, k, n, ldb, stride_b, transb)
         out = column_major(c, m, n, ldc, stride_c, False)
-        self.gpu.counts["gemm"] += 1
-        self.gpu.current.enqueue(np.errstate(all="ignore")(lambda: np.matmul(left, right, out=out)))
+        self.gpu.counts["tf32_gemm" if rounded else "gemm"] += 1
+
+        @np.errstate(all="ignore")
+        def multiply():
+            operands = map(_as_tf32, (left, right)) if rounded else (left, right)
+            np.multiply(np.matmul(*operands), factor, out=out)
+
+        self.gpu.current.enqueue(multiply)
+
+
+def _as_tf32(values):
+    return ((values.view(np.uint32) + np.uint32(1 << 12)) & np.uint32(0xFFFFE000)).view(np.float32)
 
 
 class MemoryPool:

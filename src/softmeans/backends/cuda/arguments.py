@@ -53,8 +53,9 @@ class ModelPacker:
         model.write(parts)
         c, centers = len(model.centers), parts["centers"]
         if plan.reads_transposed:
-            np.multiply(centers.T, -2 if plan.expanded else 1, out=parts["transposed"])
-        parts["bases"][:c] = np.square(centers[:c], dtype=float).sum(1) if plan.expanded else 0
+            np.multiply(centers.T, -2 if plan.expanded else 1, out=parts["transposed"][:-4])
+        own = centers[:c]
+        parts["bases"][:c] = np.einsum("ij,ij->i", own, own, dtype=float) if plan.expanded else 0
         if model.etas.size:
             limits = np.finfo(self.packed.dtype)
             parts["inverse_etas"][:c] = np.clip(1 / model.etas, limits.tiny, limits.max)

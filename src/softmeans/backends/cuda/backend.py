@@ -3,28 +3,34 @@
 import operator
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from softmeans.backends.base import BackendUnavailable
+from softmeans.backends.base import BackendUnavailable, Neighbors, Shortlists
 from softmeans.backends.cuda import arguments, selfcheck
-from softmeans.backends.cuda.device import INSTALL, OUT_OF_MEMORY, Device, adopt
+from softmeans.backends.cuda.card import WORK_BUFFERS
+from softmeans.backends.cuda.device import OUT_OF_MEMORY, Device, adopt
 from softmeans.backends.cuda.families import choose_plan
-from softmeans.backends.cuda.families.base import FusedPlan, Plan, Shape, round_up
+from softmeans.backends.cuda.families.base import Plan, Shape
+from softmeans.backends.cuda.families.panels import ListsPlan, PanelsPlan
+from softmeans.backends.cuda.lists import Request
 from softmeans.backends.cuda.memory import Memory
-from softmeans.backends.cuda.passes import Pass, make_pass
-from softmeans.backends.cuda.source import Variant, power_of
-from softmeans.backends.cuda.staging import Staging, device_dtype
+from softmeans.backends.cuda.runner import (
+    Runner,
+    bytes_per_row,
+    is_on_host,
+    result_like,
+    variant_of,
+    whole_quads,
+)
+from softmeans.backends.shortlists import REFUSAL, check_lists
 from softmeans.values import Array, Block, Output, State, Stats
 
 T = TypeVar("T")
-
-PIECE_BYTES = 32 << 20  # long enough to fill the bus, and quick to pin
-KEPT_PASSES = 8
 
 
 class CudaBackend:
@@ -46,8 +52,7 @@ class CudaBackend:
         except device.xp.cuda.runtime.CUDARuntimeError as error:
             cause = "has no free memory" if error.status == OUT_OF_MEMORY else f"fails ({error})"
             raise BackendUnavailable(f"{device.card.name} {cause}. Check nvidia-smi.") from error
-        self._passes: dict[tuple[Any, ...], Pass] = {}  # the most recently used is last
-        self._idle_staging: list[Staging] = []
+        self.runner = Runner(self.memory, self.card)
         self._uploaded = False
         self._lock = threading.RLock()
 
@@ -65,13 +70,13 @@ class CudaBackend:
     def has_room_for(self, n_bytes: int) -> bool:
         """Whether rows of this size would leave room for the passes."""
         with self.device.active():
-            return n_bytes + 4 * self.card.work_bytes <= self.device.free_bytes()
+            return n_bytes + WORK_BUFFERS * self.card.work_bytes <= self.device.free_bytes()
 
     def keep(self, block: Block) -> Block:
         with self.working():
-            if not _on_host(block.rows):
+            if not is_on_host(block.rows):
                 return self._adopt(block)
-            if self.has_room_for(len(block) * (_row_bytes(block) + 4)):  # with a label each
+            if self.has_room_for(len(block) * (bytes_per_row(block) + 4)):  # with a label each
                 try:
                     return self._upload(block)
                 except MemoryError:
@@ -80,31 +85,48 @@ class CudaBackend:
 
     def sweep(self, block: Block, state: State) -> Stats:
         plan = self._plan(block, state)
-        if not len(block):
-            return arguments.read_stats(np.zeros(plan.sums.size), plan)
-        with self.working():
-            block = block if _on_host(block.rows) else self._adopt(block)
-            self._check(plan, _variant(block, state), state, "labels")
-            return self._sweep(plan, block, state)
+        if isinstance(plan, PanelsPlan) and state.m == 1 and self.takes_shortlists(state):
+            plan = ListsPlan.of(plan.shape)  # a row adds to one centre, so needs no second product
+        return self._checked_sweep(plan, block, state, Request(1))
+
+    def takes_shortlists(self, state: State) -> bool:
+        shape = Shape(1, 1, 4, state.metric, state.missing)
+        return shape.expandable and state.rule_name == "fuzzy"
+
+    def nearest_centers(
+        self, block: Block, state: State, k: int, among: Shortlists | None = None,
+        exact: bool = True,
+    ) -> Neighbors:  # fmt: skip
+        return self._listed(
+            block, state, Request(k if among is None else among, None, False, exact), k
+        )[1]
+
+    def listed_sweep(
+        self, block: Block, state: State, among: Shortlists | int, keep: int = 0,
+        exact: bool = True,
+    ) -> tuple[Stats, Neighbors]:  # fmt: skip
+        return self._listed(block, state, Request(among, None, True, exact), keep)
 
     def assign(self, block: Block, state: State, output: Output, out: Array = None) -> Array:
         plan = self._plan(block, state)
-        block = Block(block.rows if _on_host(block.rows) else adopt(block.rows))
+        block = Block(block.rows if is_on_host(block.rows) else adopt(block.rows))
         with self.working(temporaries=False):
             out = self._results(block, state, output, out)
         if len(block):
             with self.working():
-                self._check(plan, replace(_variant(block, state), sweep=False), state, output)
-                self._assign(plan, output, block, state, out)
+                selfcheck.require_sound(
+                    self.runner, plan, replace(variant_of(block, state), sweep=False), state, output
+                )
+                self.runner.assign(plan, output, block, state, out)
         return out
 
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         # The same pieces wherever the rows are, so that streaming them changes no bit. They are
         # long, because array code waits for the card several times in each.
-        piece_rows = _whole_quads(self.card.work_bytes // max(row_bytes, 2 * _row_bytes(block)))
+        piece_rows = whole_quads(self.card.work_bytes // max(row_bytes, 2 * bytes_per_row(block)))
         with self.working():
-            block = block if _on_host(block.rows) else self._adopt(block)
-            with self._pieces(block, piece_rows) as pieces:
+            block = block if is_on_host(block.rows) else self._adopt(block)
+            with self.runner.pieces(block, piece_rows) as pieces:
                 return reduce(operator.add, map(task, map(self._contiguous, pieces)))
 
     @contextmanager
@@ -127,40 +149,37 @@ class CudaBackend:
                     )
                 raise
 
-    def _sweep(self, plan: Plan, block: Block, state: State) -> Stats:
-        sweep = self._pass(plan, len(block), _variant(block, state))
-        sweep.begin(state)
-        piece_rows = len(block)
-        if _on_host(block.rows):
-            piece_rows = round_up(self._piece_rows(_row_bytes(block)), sweep.launch.wave_rows)
-        with self._pieces(block, piece_rows) as pieces:
-            for piece in pieces:
-                sweep.run(piece)
-        return sweep.stats()
+    def _listed(
+        self, block: Block, state: State, request: Request, keep: int
+    ) -> tuple[Stats, Neighbors]:
+        if not self.takes_shortlists(state):
+            raise ValueError(REFUSAL)
+        plan, among = ListsPlan.of(self._plan(block, state).shape), request.among
+        with self.working():
+            check_lists(among, keep, len(block), len(state.centers))
+            if isinstance(among, Shortlists):
+                among = Shortlists(
+                    *(self.runner.integers(part) for part in among if part is not None)
+                )
+            kinds = np.int32, state.frame.dtype
+            found = Neighbors(*(self.xp.empty((len(block), keep), kind) for kind in kinds))
+            request = request._replace(among=among, found=found if keep else None)
+            stats = self._checked_sweep(plan, replace(block, offset=0), state, request)
+            return stats, Neighbors(*map(self.to_host, found)) if is_on_host(block.rows) else found
 
-    def _assign(self, plan: Plan, output: Output, block: Block, state: State, out: Array) -> Array:
-        on_host, piece_rows, results = _on_host(block.rows), len(block), out
-        if on_host:
-            piece_rows = min(piece_rows, self._piece_rows(_row_bytes(block) + out[:1].nbytes))
-            results = self.xp.empty((piece_rows, *out.shape[1:]), out.dtype)
-        assign = self._pass(plan, piece_rows, Variant(device_dtype(block.rows.dtype)))
-        assign.begin(state, output)
-        with self._pieces(Block(block.rows), piece_rows) as pieces:
-            for piece in pieces:
-                assign.run(piece, results[: len(piece)])
-                if on_host:
-                    results[: len(piece)].get(out=out[piece.offset :][: len(piece)])
-        # Another library may read the result on a stream of its own.
-        self.device.current_stream().synchronize()
-        return out
+    def _checked_sweep(self, plan: Plan, block: Block, state: State, request: Request) -> Stats:
+        if not len(block):
+            return arguments.read_stats(np.zeros(plan.sums.size), plan)
+        with self.working():
+            block = block if is_on_host(block.rows) else self._adopt(block)
+            selfcheck.require_sound(self.runner, plan, variant_of(block, state), state, "labels")
+            return self.runner.sweep(plan, request, block, state)
 
     def _results(self, block: Block, state: State, output: Output, out: Array = None) -> Array:
         """Return `out`, checked, or a new array beside the rows."""
-        per_row = () if output in ("labels", "nearest") else (len(state.centers),)
-        shape = (len(block), *per_row)
-        dtype = np.dtype(np.int32) if output == "labels" else state.frame.dtype
+        shape, dtype = result_like(block, state, output)
         if out is None:
-            if _on_host(block.rows):
+            if is_on_host(block.rows):
                 return np.empty(shape, dtype)
             if self._uploaded:  # on its way to the host, so no array of the user's
                 with self.memory.temporaries():
@@ -169,33 +188,6 @@ class CudaBackend:
         if out.shape != shape or out.dtype != dtype or not out.flags.c_contiguous:
             raise ValueError(f"out must be a contiguous {dtype} array of shape {shape}.")
         return out
-
-    def _check(self, plan: Plan, variant: Variant, state: State, output: Output) -> None:
-        """Raise unless this kernel, in this mode, has agreed with the CPU in this process."""
-        shape, checked = plan.shape, self.device.checked
-        key = replace(shape, n_centers=plan.padded), *plan.constants.values(), variant, output
-        if key not in checked:
-            checked[key] = self._find_fault(plan, variant, state, output)
-        if checked[key] is not None:
-            raise BackendUnavailable(checked[key])
-
-    def _find_fault(self, plan: Plan, variant: Variant, state: State, output: Output) -> str | None:
-        def assign(block: Block, state: State) -> Array:
-            return self._assign(plan, output, block, state, self._results(block, state, output))
-
-        kernels, shape = f"The CUDA kernels on {self.card.name}", plan.shape
-        try:
-            run = partial(self._sweep, plan) if variant.sweep else assign
-            wrong = selfcheck.find_fault(run, state, variant, output)
-        except (MemoryError, BackendUnavailable):
-            raise
-        except Exception as error:  # NVRTC, the driver and cuBLAS each raise their own kinds
-            return f"{kernels} do not run: {error}\n{INSTALL}"
-        return wrong and (
-            f"{kernels} disagree with the CPU in their {wrong} (D = {shape.n_features}, C = "
-            f"{shape.n_centers}, {shape.metric}, {variant.rule}, m = {state.m:.4g}, "
-            f"{state.frame.dtype}). Please report this, with the output of `softmeans info`."
-        )
 
     def _contiguous(self, piece: Block) -> Block:
         """CuPy would reduce strided rows in a single thread block, far slower than a copy."""
@@ -212,81 +204,13 @@ class CudaBackend:
             Shape(n_features, n_centers, size, state.metric, state.missing), self.card
         )
 
-    def _pass(self, plan: Plan, n_rows: int, variant: Variant) -> Pass:
-        launch = plan.launch(n_rows, self.card)
-        key = plan.shape, launch, variant
-        found = self._passes.pop(key, None)
-        if found is None:
-            # A pass may hold a whole panel, so few of those are kept.
-            kept = KEPT_PASSES - 1 if isinstance(plan, FusedPlan) else 1
-            self._passes = dict(list(self._passes.items())[-kept:])
-            with suppress(MemoryError):
-                found = make_pass(self.memory, plan, launch, variant)
-        if found is None:
-            self._passes.clear()
-            self._idle_staging.clear()
-            self.memory.release_temporaries()
-            found = make_pass(self.memory, plan, launch, variant)
-        self._passes[key] = found
-        return found
-
-    def _piece_rows(self, row_bytes: int) -> int:
-        return _whole_quads(min(PIECE_BYTES, self.card.work_bytes) // row_bytes)
-
-    @contextmanager
-    def _pieces(self, block: Block, piece_rows: int) -> Iterator[Iterator[Block]]:
-        """Give a block from either memory as consecutive device blocks."""
-        if not _on_host(block.rows):
-            yield (block.part(at, at + piece_rows) for at in range(0, len(block), piece_rows))
-            return
-        # A task of `total` may itself stream, so each walk borrows buffers of its own.
-        staging = self._idle_staging.pop() if self._idle_staging else Staging(self.memory)
-        with closing(staging.pieces(block, piece_rows)) as pieces:
-            yield pieces
-        self._idle_staging.append(staging)
-
     def _adopt(self, block: Block) -> Block:
         weights = block.weights
         if weights is not None:
-            weights = self._copy_up(weights) if _on_host(weights) else adopt(weights)
+            weights = self.runner.copy_up(weights) if is_on_host(weights) else adopt(weights)
         return Block(adopt(block.rows), weights, block.offset)
 
     def _upload(self, block: Block) -> Block:
-        block = self._adopt(Block(self._copy_up(block.rows), block.weights, block.offset))
+        block = self._adopt(Block(self.runner.copy_up(block.rows), block.weights, block.offset))
         self._uploaded = True
         return block
-
-    def _copy_up(self, values: Array) -> Array:
-        copy = self.memory.empty(values.shape, device_dtype(values.dtype))
-        if values.nbytes <= PIECE_BYTES:  # pinning buffers would take longer than the copy
-            copy.set(np.ascontiguousarray(values, copy.dtype))
-            return copy
-        with self._pieces(Block(values), self._piece_rows(copy[:1].nbytes)) as pieces:
-            for piece in pieces:
-                copy[piece.offset : piece.offset + len(piece)] = piece.rows
-        return copy
-
-
-def _variant(block: Block, state: State) -> Variant:
-    return Variant(
-        device_dtype(block.rows.dtype),
-        sweep=True,
-        weight_dtype=np.dtype("f8") if block.weights is None else block.weights.dtype,
-        rule=state.rule_name,
-        power=power_of(state.m),
-        noisy=bool(np.isfinite(state.noise)),
-    )
-
-
-def _on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray)
-
-
-def _whole_quads(n_rows: int) -> int:
-    """Round down to a length at which every piece of contiguous rows can be read in quads."""
-    return n_rows // 4 * 4 or 1
-
-
-def _row_bytes(block: Block) -> int:
-    weight_bytes = 0 if block.weights is None else block.weights.dtype.itemsize
-    return block.rows.shape[1] * device_dtype(block.rows.dtype).itemsize + weight_bytes

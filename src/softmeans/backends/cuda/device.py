@@ -14,6 +14,7 @@ from softmeans.backends.cuda.source import C_TYPES, OPTIONS
 from softmeans.values import Array
 
 OUT_OF_MEMORY, _INSUFFICIENT_DRIVER, _NO_DEVICE = 2, 35, 100  # cudaError_t
+_TF32_MATH = 3  # cublasMath_t, which CuPy has no name for
 _NO_GPU = "No NVIDIA GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
 INSTALL = (
     'In the softmeans folder, run: pip install ".[cuda13]" (or ".[cuda12]" if nvidia-smi shows '
@@ -158,14 +159,17 @@ class Device:
             self._modules[source] = self.xp.RawModule(code=source, options=OPTIONS)
         return Kernel(self._modules[source].get_function(name), shared_bytes)
 
-    def multiply(self, left: Array, right: Array, out: Array) -> None:
-        """out = left @ right for stacks of matrices: views with one unit stride, out's the last.
+    def multiply(
+        self, left: Array, right: Array, out: Array, factor: float = 1, exact: bool = True
+    ) -> None:
+        """out = factor × left @ right for stacks of views with one unit stride, out's the last.
 
+        Unless `exact`, float32 goes to the tensor cores as TF32, which keeps 11 bits.
         `cupy.matmul` would copy such views, and takes TF32 if the user's environment asks for it.
         """
         cublas, size = self.xp.cuda.cublas, out.dtype.itemsize
         handle = self.xp.cuda.device.get_cublas_handle()
-        one, zero = np.ones(1, out.dtype), np.zeros(1, out.dtype)
+        alpha, zero = np.full(1, factor, out.dtype), np.zeros(1, out.dtype)
 
         def operation(stack: Array) -> int:
             return cublas.CUBLAS_OP_N if stack.strides[2] == size else cublas.CUBLAS_OP_T
@@ -177,12 +181,12 @@ class Device:
         product = cublas.sgemmStridedBatched if size == 4 else cublas.dgemmStridedBatched
         math, pointers = cublas.getMathMode(handle), cublas.getPointerMode(handle)
         try:
-            cublas.setMathMode(handle, cublas.CUBLAS_DEFAULT_MATH)
+            cublas.setMathMode(handle, cublas.CUBLAS_DEFAULT_MATH if exact else _TF32_MATH)
             cublas.setPointerMode(handle, cublas.CUBLAS_POINTER_MODE_HOST)
             # cuBLAS is column-major, so it is asked for outᵀ = rightᵀ leftᵀ.
             product(
                 *(handle, operation(right), operation(left), n_columns, n_rows, left.shape[2]),
-                *(one.ctypes.data, *matrices(right), *matrices(left)),
+                *(alpha.ctypes.data, *matrices(right), *matrices(left)),
                 *(zero.ctypes.data, *matrices(out), batches),
             )
         finally:

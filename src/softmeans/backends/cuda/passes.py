@@ -1,6 +1,7 @@
 """Launch a pass's kernels. A pass owns its buffers, so running it again allocates nothing."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +29,16 @@ class Pass(ABC):
     def __init__(self, memory: Memory, plan: Plan, launch: Launch, variant: Variant) -> None:
         self.memory, self.plan, self.launch, self.variant = memory, plan, launch, variant
         self.device = device = memory.device
+        self.n_bytes = 0  # of its buffers on the card
         self.source = pass_source(plan, variant)
         self.dtype = np.dtype(f"f{plan.shape.itemsize}")
-        self.model = memory.empty(plan.model.size, self.dtype)
+        self.model = self._empty(plan.model.size, self.dtype)
         self._packer = arguments.ModelPacker(plan, self.dtype)
         self.partial: Array = None
         if variant.sweep:
-            self.total = memory.empty(plan.sums.size, np.float64)
+            self.total = self._empty(plan.sums.size, np.float64)
             self._host_total = np.empty(plan.sums.size)
-            self.partial = memory.empty(self._partial_shape(), np.float64)
+            self.partial = self._empty(self._partial_shape(), np.float64)
             self._reducers = {
                 self.dtype.itemsize: device.kernel(self.source, "add_products"),
                 8: device.kernel(self.source, "add_slots"),
@@ -69,6 +71,11 @@ class Pass(ABC):
     @abstractmethod
     def _prepare(self) -> None:
         """Load the family's kernels and allocate its scratch memory."""
+
+    def _empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        array = self.memory.empty(shape, dtype)
+        self.n_bytes += array.nbytes
+        return array
 
     def _add_slots(self, slots: Array, total: Array) -> None:
         grid = ceil_div(total.size * REDUCE_LANES, THREADS)
@@ -108,7 +115,7 @@ class PanelPass(Pass):
         return self.launch.grid, WARPS
 
     def _prepare(self) -> None:
-        empty, plan, rows = self.memory.empty, self.plan, self.launch.wave_rows
+        empty, plan, rows = self._empty, self.plan, self.launch.wave_rows
         self._load, self._measure, self._finish, self._scatter = (
             self.device.kernel(self.source, f"{name}_panel")
             for name in ("load", "measure", "finish", "scatter")
@@ -117,7 +124,6 @@ class PanelPass(Pass):
         self._xs.fill(0)
         self._ds = empty((rows, plan.padded), self.dtype)
         self._facts = empty(rows, self.dtype)
-        self._transposed = plan.model.view(self.model, "transposed")[None]
         if self.variant.sweep:
             batches = rows // self.launch.steps
             self._products = empty((batches, plan.padded, plan.table_width), self.dtype)
@@ -127,20 +133,23 @@ class PanelPass(Pass):
             stop = start + self.launch.wave_rows
             self._run_panel(block.part(start, stop), None if out is None else out[start:stop])
 
+    def _load_panel(self, block: Block) -> tuple[Array, Array, tuple[Any, ...]]:
+        """Return the rows in the frame, room for their distances, and the kernels' `job`."""
+        n_padded = round_up(len(block), self.launch.steps)
+        xs, job = self._xs[:n_padded], (self._job(block), np.int32(n_padded))
+        self._load(self.launch.grid, *job, block.rows, self.model, xs, self._facts)
+        return xs, self._ds[:n_padded], job
+
+    def _multiply(self, xs: Array, ds: Array, exact: bool = True) -> None:
+        """ds = −2 x·v."""
+        rows, centers = xs[:, : self.plan.shape.width], self.plan.model.view(self.model, "centers")
+        self.device.multiply(rows[None], centers.T[None], ds[None], -2, exact)
+
     def _run_panel(self, block: Block, out: Array) -> None:
-        plan, grid, n_padded = (
-            self.plan,
-            self.launch.grid,
-            round_up(len(block), self.launch.steps),
-        )
-        xs, ds, job = (
-            self._xs[:n_padded],
-            self._ds[:n_padded],
-            (self._job(block), np.int32(n_padded)),
-        )
-        self._load(grid, *job, block.rows, self.model, xs, self._facts)
+        plan, grid = self.plan, self.launch.grid
+        xs, ds, job = self._load_panel(block)
         if plan.expanded:
-            self.device.multiply(xs[None, :, : plan.shape.width], self._transposed, ds[None])
+            self._multiply(xs, ds)
         else:
             self._measure(grid, *job, self.model, xs, ds)
         inputs = block.weights, self.model, xs, ds, self._facts
@@ -161,8 +170,3 @@ class PanelPass(Pass):
         for columns in slice(plan.mass_start), slice(plan.mass_start, None):
             self.device.multiply(weights, rows[:, :, columns], products[:, :, columns])
         self._add_slots(products, self.total[plan.sums.spans["table"]])
-
-
-def make_pass(memory: Memory, plan: Plan, launch: Launch, variant: Variant) -> Pass:
-    kind = FusedPass if isinstance(plan, FusedPlan) else PanelPass
-    return kind(memory, plan, launch, variant)

@@ -83,8 +83,8 @@ def pass_source(plan: Plan, variant: Variant) -> str:
         "WIDE_INPUT": working_dtype(variant.input_dtype) == np.float64,
         "SWEEP": variant.sweep,
         "RULE": rule_number(variant.rule),
-        "POWER": POWERS.index(variant.power),
-        "NOISY": variant.noisy,
+        "POWER": POWERS.index(variant.power) if plan.compiles_power else -1,
+        "NOISY": variant.noisy or not plan.compiles_power,
         **plan.constants,
     }
     # One string, because CuPy's disk cache would not notice a change in an included file.

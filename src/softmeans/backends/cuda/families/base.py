@@ -76,7 +76,8 @@ class Plan(ABC):
 
     family: ClassVar[str]
     files: ClassVar[tuple[str, ...]]  # in kernels/, after the common ones
-    reads_transposed: ClassVar[bool] = True  # takes the centres by feature, as a product does
+    expands: ClassVar[bool] = True  # takes dot products where the metric allows
+    compiles_power: ClassVar[bool] = True  # is built for one kind of m, and for noise or none
 
     shape: Shape
     constants: Mapping[str, int]  # compiled in; the family's file in kernels/ explains them
@@ -90,7 +91,12 @@ class Plan(ABC):
 
     @property
     def expanded(self) -> bool:
-        return self.reads_transposed and self.shape.expandable
+        return self.expands and self.shape.expandable
+
+    @property
+    def reads_transposed(self) -> bool:
+        """Whether its kernels take the centres by feature."""
+        return self.expands
 
     @property
     def shared_bytes(self) -> int:
@@ -100,15 +106,9 @@ class Plan(ABC):
     def model(self) -> Layout:
         """Mirrored by `Model` in kernels/common.cuh."""
         padded, width = self.padded, self.shape.width
-        return model_layout(
-            padded,
-            width,
-            self.shape.whitened,
-            transposed=(width, padded),
-            bases=(padded,),
-            inverse_etas=(padded,),
-            margin=(2, padded),  # kernels read up to four lines past `transposed`
-        )
+        lines = width + 4 if self.reads_transposed else 0  # kernels read four features ahead
+        extra = {"bases": (padded,), "inverse_etas": (padded,), "transposed": (lines, padded)}
+        return model_layout(padded, width, self.shape.whitened, **extra)
 
     @cached_property
     def sums(self) -> Layout:

@@ -20,7 +20,7 @@ OVERHEAD = 24  # registers of addresses and counters
 
 
 class RowsPlan(FusedPlan):
-    family, files, reads_transposed = "rows", ("rows.cu",), False
+    family, files, expands = "rows", ("rows.cu",), False
 
     @classmethod
     def of(cls, shape: Shape, card: Card) -> Self | None:
