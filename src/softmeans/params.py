@@ -14,9 +14,10 @@ from softmeans.models.base import Geometry, Rule
 
 CHOICES = {
     "stop": ("centers", "memberships"),
-    "solver": ("auto", "bezdek"),
+    "solver": ("auto", "bezdek", "quick"),
     "backend": ("auto", "cpu", "cuda"),
 }
+AUTO_TOL = 1e-4
 INITS = ("k-means++", "random", "random-partition")
 
 
@@ -37,7 +38,7 @@ class Params:
     init: Any = "k-means++"
     n_init: int = 1
     max_iter: int = 300
-    tol: float = 1e-4
+    tol: float | Literal["auto"] = "auto"
     stop: str = "centers"
     solver: str = "auto"
     backend: str = "auto"
@@ -73,6 +74,16 @@ class Params:
     def given_m(self) -> float | None:
         """The m that the user or the algorithm has fixed, or None if the fit is to choose it."""
         return models.ALGORITHMS[self.algorithm].m if self.m == "auto" else float(self.m)
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether `init` is the default start."""
+        return isinstance(self.init, str) and self.init == Params.init
+
+    @property
+    def tolerance(self) -> float:
+        """`tol` as a number. With "auto", a fit of many clusters has a rule of its own instead."""
+        return AUTO_TOL if isinstance(self.tol, str) else self.tol
 
     @property
     def memory_bytes(self) -> int:
@@ -165,7 +176,7 @@ _RANGES = {
     "classic": (lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
     "n_init": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),
     "max_iter": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),
-    "tol": (lambda tol: _at_least(tol, 0), "a finite number ≥ 0"),
+    "tol": (lambda tol: _is_auto(tol) or _at_least(tol, 0), 'a finite number ≥ 0 or "auto"'),
     "n_threads": (lambda n: n is None or _at_least(n, 1, Integral), "an integer ≥ 1 or None"),
     "memory_limit": (lambda size: _parse_size(size) is not None, 'bytes or a size like "256MB"'),
     "checkpoint": (lambda p: p is None or isinstance(p, str | os.PathLike), "a path or None"),

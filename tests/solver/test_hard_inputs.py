@@ -190,7 +190,7 @@ def test_one_cluster(fcm):
 
 def test_300_clusters():
     x = blobs(6000, 3, 300, 0.1)[0]
-    model = FuzzyCMeans(300).fit(x)
+    model = FuzzyCMeans(300, tol=1e-4).fit(x)
     assert len(set(model.labels_)) == 300
     assert_allclose(
         oracle.step(x, model.cluster_centers_, model.m_), model.cluster_centers_, atol=1e-3

@@ -122,7 +122,7 @@ class Solving(NamedTuple):
 
     n_init: int = Option(1, min=1, metavar="N", help="Keep the best of this many fits.")
     max_iter: int = Option(300, min=1, metavar="N", help="The most iterations of a fit.")
-    tol: float = Option(1e-4, min=0, metavar="T", help="Stop at a relative step below this.")
+    tol: str = Option("auto", metavar="T", help="Stop at a relative step below this, or auto.")
     seed: int = Option(0, min=0, metavar="N", help="Seeds the first centres.")
     backend: Backend = BackendName.auto
     threads: Threads = None
@@ -136,7 +136,8 @@ class Solving(NamedTuple):
         given["m"] = number_or_auto(m, "-m")
         if noise is not None:
             given["noise_distance"] = number_or_auto(noise, "--noise-distance")
-        given |= {"n_init": self.n_init, "max_iter": self.max_iter, "tol": self.tol}
+        given["tol"] = number_or_auto(self.tol, "--tol")
+        given |= {"n_init": self.n_init, "max_iter": self.max_iter}
         return Params(
             **given, random_state=self.seed, backend=self.backend.value, n_threads=self.threads
         )

@@ -38,7 +38,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     init: Any = Params.init
     n_init: int = Params.n_init
     max_iter: int = Params.max_iter
-    tol: float = Params.tol
+    tol: float | str = Params.tol
     stop: str = Params.stop
     solver: str = Params.solver
     backend: str = Params.backend

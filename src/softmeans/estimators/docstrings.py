@@ -25,13 +25,15 @@ PARAMETERS = {
         The number of starts. The run with the least objective is kept.""",
     "max_iter": """int
         The most iterations on all rows.""",
-    "tol": """float
-        The bound of the stopping rule. 0 runs exactly `max_iter` iterations.""",
+    "tol": """float or "auto"
+        The bound of the stopping rule. 0 runs exactly `max_iter` iterations. "auto" is 1e-4, but
+        from 100 clusters it stops at a step of a tenth of the centres' standard error.""",
     "stop": """{"centers", "memberships"}
         What `tol` bounds: the centres' step, as a share of the rows' distance to their
         centres, or the Frobenius norm of the change in memberships.""",
-    "solver": """{"auto", "bezdek"}
-        "bezdek" is the textbook iteration, and "auto" a faster way to a fixed point of it.""",
+    "solver": """{"auto", "bezdek", "quick"}
+        "bezdek" is the textbook iteration, and "auto" a faster way to a fixed point of it.
+        "quick" stops short of one; its labels and objective are still exact.""",
     "backend": """{"auto", "cpu", "cuda"}
         Where to compute. "auto" takes a GPU if there is one and the job is large enough.""",
     "n_threads": """int or None

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from softmeans.engine import Engine
-from softmeans.solver import loop, passes
+from softmeans.solver import loop, passes, shortlists
 from softmeans.solver.lbfgs import LBFGS
 from softmeans.solver.loop import Run
 from softmeans.solver.prepare import Problem
+from softmeans.solver.surrogates import Surrogate
 from softmeans.values import Progress, State
 
 SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling error
+LEAST_SAVING = 16  # the largest sample that is so much smaller than all rows stands in for them
 # With few rows and m near 1, J has many local minima, and a long step only lands in another.
 SMOOTH_ROWS, SMOOTH_M = 2048, 1.015
 
@@ -27,6 +29,7 @@ class Stage(NamedTuple):
     accelerate_above: float  # the m above which it takes quasi-Newton steps
     exact: bool = False  # its sums are those of all rows, and its end is the fit's
     stops_cycles: bool = True
+    cheaper: Engine | None = None  # a sample, or `engine` itself, from which to make a surrogate
 
 
 class Observer(NamedTuple):
@@ -38,25 +41,46 @@ class Observer(NamedTuple):
 
 def stages_of(problem: Problem) -> list[Stage]:
     """Return a fit's stages: each sample in turn if its mode allows, and then all rows."""
-    params, stages = problem.params, []
-    for sample in problem.samples if problem.mode.takes_shortcuts else ():
-        n_rows = len(sample.rows)
-        if sample.engine is not problem.all_rows and n_rows < problem.survey.n_rows:
-            stop = loop.stop_on_centers(max(params.tol, SAMPLE_TOL / math.sqrt(n_rows)))
-            stages.append(Stage(sample.engine, n_rows, stop, params.max_iter, _smooth_m(problem)))
-    return [*stages, exact_stage(problem, problem.all_rows)]
+    last = exact_stage(problem, problem.all_rows)
+    if not problem.mode.takes_shortcuts:
+        return [last]
+    params, n_all, stages = problem.params, problem.survey.n_rows, []
+    for sample in problem.samples:
+        engine, n_rows = sample.engine, len(sample.rows)
+        if engine is not last.engine and n_rows < n_all:
+            stop = loop.stop_on_centers(max(params.tolerance, SAMPLE_TOL / math.sqrt(n_rows)))
+            if problem.has_many_clusters:
+                stop = loop.stop_on_standard_error(n_rows)
+            above = _smooth_m(problem)
+            stages.append(Stage(engine, n_rows, stop, params.max_iter, above, cheaper=engine))
+    if problem.mode.is_quick and (stages or problem.has_many_clusters):
+        # Centres that are not yet a fit of any rows still get one run on shortlists.
+        is_fitted = bool(stages) or (params.given_m == 1 and params.is_seeded)
+        last = last._replace(max_iter=0 if is_fitted else 1)
+    return [*stages, last._replace(cheaper=_cheaper(problem, stages))]
+
+
+def _cheaper(problem: Problem, sampled: Sequence[Stage]) -> Engine:
+    """Return the rows that stand in for all rows between exact sweeps."""
+    engine, n_rows = problem.all_rows, problem.survey.n_rows
+    saves_time = shortlists.save_time(problem.most_clusters, engine.n_features)
+    if not sampled or (saves_time and shortlists.available(engine, problem.blank)):
+        return engine
+    small = [stage for stage in sampled if stage.n_rows * LEAST_SAVING <= n_rows]
+    return (small or sampled[:1])[-1].engine
 
 
 def exact_stage(problem: Problem, engine: Engine) -> Stage:
     """Return the last stage, which stops as the user asked. `engine` stands for all rows."""
     params, stops_early = problem.params, problem.mode.stops_early
+    stop, above = loop.stop_on_centers(params.tolerance), _smooth_m(problem)
     if params.stop == "memberships":  # the textbook's rule is about the textbook's step
-        stop, above = loop.stop_on_memberships(params.tol, engine), math.inf
-    else:
-        stop, above = loop.stop_on_centers(params.tol), _smooth_m(problem)
+        stop, above = loop.stop_on_memberships(params.tolerance, engine), math.inf
+    elif problem.has_many_clusters and problem.mode.stops_within_error:
+        stop = loop.stop_on_standard_error(problem.survey.n_positive)
     stop = stop if stops_early else loop.never_stop
-    n_rows = problem.survey.n_rows
-    return Stage(engine, n_rows, stop, params.max_iter, above, exact=True, stops_cycles=stops_early)
+    n_rows, cheaper = problem.survey.n_rows, engine if problem.mode.takes_shortcuts else None
+    return Stage(engine, n_rows, stop, params.max_iter, above, True, stops_early, cheaper)
 
 
 def _smooth_m(problem: Problem) -> float:
@@ -80,6 +104,8 @@ def descend(
         # Later sweeps cost more, so from here only a clear collapse is worth a new start.
         state, least = run.point.stepped, least_separation / 2
 
+    if not run.history:  # a quick fit's only sweep of all rows
+        return run._replace(history=[run.point.objective])
     left = stage.max_iter - len(run.history)
     if stage.exact and run.ending == "converged" and left and run.point.needs_float64():
         stage = stage._replace(max_iter=left)
@@ -105,6 +131,8 @@ def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least
 
     has_gradient = state.geometry.gradient_step and state.rule.gradient_step
     memory = lbfgs if has_gradient and state.m > stage.accelerate_above else None
-    return loop.iterate(
-        stage.engine, state, stage.stop, stage.max_iter, memory, watch, stage.stops_cycles
-    )
+    surrogate = None
+    if stage.cheaper is not None and memory is not None:
+        surrogate = Surrogate.of(stage.engine, stage.cheaper, state)
+    limits = stage.stop, stage.max_iter
+    return loop.iterate(stage.engine, state, *limits, memory, watch, stage.stops_cycles, surrogate)

@@ -75,7 +75,8 @@ def _fit(
     run = _best_of_restarts(start, run, progress)
 
     if problem.mode.stops_early:
-        _warn_if_unconverged(run, params)
+        if not problem.mode.is_quick:
+            _warn_if_unconverged(run, params)
         _warn_if_collapsed(run, start)
     result = _result(problem, run) if start.fixes_order else _sorted(_result(problem, run))
     if checkpoint is not None:

@@ -10,11 +10,19 @@ import numpy as np
 from softmeans.engine import Engine
 from softmeans.solver import passes
 from softmeans.solver.lbfgs import LBFGS
+from softmeans.solver.passes import Sweep
+from softmeans.solver.surrogates import Surrogate
 from softmeans.values import FLOAT64, Floats, State
 
 # By the size of a float: its epsilon, and how many of those a mean may be off by.
 ROUNDING = {4: (2.0**-23, 2), 8: (2.0**-52, 32)}
 TRUSTED_RADII = 4  # J is near a quadratic only within a few cluster radii
+STANDARD_ERRORS = 0.1  # a step that is this share of the centres' standard error cannot matter
+# A run on corrected sums ends when its step gains this share of what the first did. Lists go stale
+# sooner than a sample does.
+LISTED_SHARE, SAMPLED_SHARE = 0.02, 1e-4
+MOST_CHEAP_STEPS = 25
+LEAST_PROGRESS = 4  # a sample must divide the step's gain by this much, or it is given up
 
 
 class Slope(NamedTuple):
@@ -26,8 +34,9 @@ class Slope(NamedTuple):
 class Point:
     """A model, the sweep made at it, and `stepped`: the model after Bezdek's step from there."""
 
-    def __init__(self, engine: Engine, state: State) -> None:
-        self.state, self.stats = state, passes.sweep(engine, state)
+    def __init__(self, rows: Engine | Sweep, state: State) -> None:
+        self.state = state
+        self.stats = rows(state) if callable(rows) else passes.sweep(rows, state)
         self.objective = self.stats.objective
         if not math.isfinite(self.objective + self.stats.sums.sum()):
             raise ValueError(
@@ -61,7 +70,12 @@ class Point:
     def spread(self) -> float:
         """The rows' mean squared distance to their centres."""
         mass = self.stats.mass
-        return self.objective * mass.shape[1] / max(float(mass.sum()), 1e-300)
+        return max(self.objective, 0) * mass.shape[1] / max(float(mass.sum()), 1e-300)
+
+    @cached_property
+    def gain(self) -> float:
+        """What Bezdek's step takes off J before the memberships follow: Σ mass × step²."""
+        return float(np.einsum("ij,ij->", self.stats.mass * self.step, self.step))
 
     def is_fixed(self, tol: float) -> bool:
         """Whether the step is below tol × the rows' distance to their centres, or is rounding."""
@@ -99,6 +113,24 @@ def stop_on_centers(tol: float) -> Stop:
     return lambda before, after: after.is_fixed(tol)
 
 
+def stop_on_standard_error(n_rows: int) -> Stop:
+    """Stop when Bezdek's next step is small beside the error of estimating centres from n rows.
+
+    A mean of k rows has a squared standard error of spread / k. Summed by mass, that is J C / n.
+    """
+
+    def stop(before: Point, after: Point) -> bool:
+        error = after.objective * len(after.step) / n_rows
+        return after.empty is None and after.gain <= STANDARD_ERRORS**2 * error
+
+    return stop
+
+
+def stop_on_share(share: float, first: Point) -> Stop:
+    """Stop when Bezdek's next step gains this share of what it did at `first`."""
+    return lambda before, after: after.gain <= share * first.gain
+
+
 def stop_on_memberships(tol: float, engine: Engine) -> Stop:
     """Stop when the memberships change by less than `tol`, or the step was only rounding."""
     return lambda before, after: (
@@ -113,25 +145,36 @@ def never_stop(before: Point, after: Point) -> bool:
 
 
 def iterate(
-    engine: Engine,
-    state: State,
+    rows: Engine | Sweep,
+    start: State | Point,
     stop: Stop,
     max_iter: int,
     lbfgs: LBFGS | None = None,
     watch: Watch | None = None,
     stop_cycles: bool = True,
+    surrogate: Surrogate | None = None,
 ) -> Run:
-    """Take Bezdek's steps, or with `lbfgs` quasi-Newton steps that never raise J."""
-    point, history, visited = Point(engine, state), list[float](), dict[int, int]()
-    may_cycle = stop_cycles and not state.geometry.gradient_step
+    """Take Bezdek's steps, or with `lbfgs` quasi-Newton steps that never raise J.
+
+    With a `surrogate`, and for as long as it helps, a step is a whole run on its corrected sums.
+    An empty cluster moves to a far row if `rows` is an engine, and otherwise stays.
+    """
+    sweep = rows if surrogate is None else surrogate.exact
+    point = start if isinstance(start, Point) else Point(sweep, start)
+    history, visited = list[float](), dict[int, int]()
+    may_cycle = stop_cycles and not point.state.geometry.gradient_step
     while len(history) < max_iter:
         before = point
-        if before.empty is not None:
-            point = Point(engine, passes.relocate(engine, before.stepped, before.empty))
+        if before.empty is not None and not callable(rows):
+            point = Point(sweep, passes.relocate(rows, before.stepped, before.empty))
+        elif surrogate is not None:
+            point, helps = _corrected_step(surrogate, before, stop, lbfgs)
+            if not helps:
+                sweep, surrogate = rows, None
         elif lbfgs is None or before.bounded:  # past the bound J falls without end
-            point = Point(engine, before.stepped)
+            point = Point(sweep, before.stepped)
         else:
-            point = _quasi_newton_step(engine, before, lbfgs)
+            point = _quasi_newton_step(sweep, before, lbfgs)
         history.append(point.objective)
         if watch is not None and watch(Run(point, history)):
             return Run(point, history, "abandoned")
@@ -142,7 +185,25 @@ def iterate(
     return Run(point, history)
 
 
-def _quasi_newton_step(engine: Engine, here: Point, lbfgs: LBFGS) -> Point:
+def _corrected_step(
+    surrogate: Surrogate, here: Point, stop: Stop, lbfgs: LBFGS | None
+) -> tuple[Point, bool]:
+    """Run on the corrected sums, and sweep exactly where that ends. Say whether to do so again."""
+    has_settled = stop_on_share(LISTED_SHARE if surrogate.is_listed else SAMPLED_SHARE, here)
+
+    def stop_cheap(before: Point, after: Point) -> bool:
+        return after.empty is not None or has_settled(before, after) or stop(before, after)
+
+    end = iterate(surrogate.corrected, here, stop_cheap, MOST_CHEAP_STEPS, lbfgs).point
+    there = Point(surrogate.exact, end.stepped if end.empty is None else end.state)
+    if there.objective > here.objective * (1 + here.epsilon):
+        if lbfgs is not None:
+            lbfgs.forget()
+        return Point(surrogate.exact, here.stepped), False
+    return there, surrogate.is_listed or LEAST_PROGRESS * there.gain < here.gain
+
+
+def _quasi_newton_step(rows: Engine | Sweep, here: Point, lbfgs: LBFGS) -> Point:
     """Try the step that L-BFGS proposes, and take Bezdek's if that one does not lower J."""
     (gradient, preconditioner, longest_shift), there = here.slope, None
     geometry, d = here.state.geometry, here.state.centers.shape[1]
@@ -150,12 +211,12 @@ def _quasi_newton_step(engine: Engine, here: Point, lbfgs: LBFGS) -> Point:
         move = -lbfgs.step(gradient, preconditioner)
         most_shift = TRUSTED_RADII * math.sqrt(here.spread) + longest_shift
         share = min(1, most_shift / (np.abs(move[:, :d]).max() + 1e-300))
-        there = Point(engine, geometry.apply_move(here.state, move, share))
+        there = Point(rows, geometry.apply_move(here.state, move, share))
         worse = there.objective > here.objective * (1 + here.epsilon)
         if worse or there.bounded or there.empty is not None:
             lbfgs.forget()
             there = None
-    there = there or Point(engine, here.stepped)
+    there = there or Point(rows, here.stepped)
     lbfgs.learn(geometry.move_between(here.state, there.state), there.slope.gradient - gradient)
     return there
 

@@ -1,5 +1,6 @@
 """The passes that a fit makes over an engine's rows, and the distances among centres."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,8 +15,12 @@ from softmeans.solver.survey import TooFewRows
 from softmeans.values import Array, Block, Floats, State, Stats
 
 HEAD_SHARE = 16  # the change in memberships is first measured on a sixteenth of a block
+PANEL_VALUES = 2**18
 FOLDED_VALUES = 2**16
 MOST_DIRECT_VALUES = 20_000  # of C × C × D; up to it NumPy is faster than calling a kernel
+
+
+Sweep = Callable[[State], Stats]
 
 
 def sweep(engine: Engine, state: State) -> Stats:
@@ -25,6 +30,13 @@ def sweep(engine: Engine, state: State) -> Stats:
 
 def _sweep(state: State, backend: Backend, block: Block) -> Stats:
     return backend.sweep(block, state)
+
+
+def stepped(sweep: Sweep, state: State, count: int) -> State:
+    """Return the model after so many of Bezdek's steps. An empty cluster stays where it is."""
+    for _ in range(count):
+        state = state.geometry.update(state, sweep(state))[0]
+    return state
 
 
 def memberships_agree(engine: Engine, before: State, after: State, tol: float) -> bool:
@@ -88,20 +100,34 @@ def column_sums(values: Array, backend: Backend) -> Floats:
 
 def separation(state: State) -> float:
     """Return the least squared distance between two centres."""
-    return float(center_distances(state).min())
+    if len(state.centers) ** 2 > PANEL_VALUES and HOST.takes_shortlists(state):
+        block, inside = _centers_as_rows(state, slice(None))
+        return float(HOST.nearest_centers(block, inside, 2).squared[:, 1].min())
+    return min(float(center_distances(state, panel).min()) for panel in panels(state))
 
 
-def center_distances(state: State) -> Floats:
-    """Return the (C, C) squared distances in the model's geometry, with an infinite diagonal."""
+def panels(state: State) -> list[slice]:
+    """Cut the centres into runs whose distances to all centres take little memory."""
+    count = len(state.centers)
+    size = max(PANEL_VALUES // count, 64)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def center_distances(state: State, panel: slice = slice(0, None)) -> Floats:
+    """Return the squared distances from a run of centres to all; infinity from one to itself."""
     centers = state.centers
     if not state.geometry.arrays and centers.size * len(centers) < MOST_DIRECT_VALUES:
-        squared = state.geometry.squared_distance(centers[:, None], centers)
+        squared = state.geometry.squared_distance(centers[panel, None], centers)
     else:
-        d = centers.shape[1]
-        inside = replace(state, frame=replace(state.frame, origin=np.zeros(d), scale=np.ones(d)))
-        squared = HOST.assign(Block(centers.astype(state.frame.dtype)), inside, "squared")
-    squared.flat[:: len(squared) + 1] = np.inf
+        squared = HOST.assign(*_centers_as_rows(state, panel), "squared")
+    squared.flat[panel.start :: len(centers) + 1] = np.inf
     return squared
+
+
+def _centers_as_rows(state: State, panel: slice) -> tuple[Block, State]:
+    d = state.centers.shape[1]
+    inside = replace(state, frame=replace(state.frame, origin=np.zeros(d), scale=np.ones(d)))
+    return Block(state.centers[panel].astype(state.frame.dtype)), inside
 
 
 def relocate(engine: Engine, state: State, lost: NDArray[np.bool_]) -> State:

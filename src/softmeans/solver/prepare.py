@@ -11,16 +11,20 @@ from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
 from softmeans.params import Params
-from softmeans.solver import passes, sampling
+from softmeans.solver import passes, sampling, shortlists
 from softmeans.solver.frame import choose_frame
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import greedy_centers
 from softmeans.solver.survey import Survey, require_distinct_rows, require_every_column, survey_all
 from softmeans.values import State
 
+MANY_CLUSTERS = 100
 LEAST_SAMPLE = 4096
 ROWS_PER_CLUSTER = 64
-SAMPLE_BYTES = 14 * 2**20  # of the largest sample, with its weights and probabilities
+LEAST_ROWS_PER_CLUSTER = 32  # where `memory_limit` allows no more
+LISTED_ROWS_PER_CLUSTER = 256  # shortlists make a larger first sample affordable
+WHOLE_ROWS_PER_CLUSTER = 1024  # with no more than this, they need no sample at all
+SAMPLE_BYTES = 14 * 2**20  # of any sample after the first, with its weights and probabilities
 SAMPLE_GROWTH = 8  # from one sample to the next
 LEAST_SAVING = 3  # a sample has at most a third of the rows
 ROUGH_CENTERS = 64  # enough to tell which rows are far
@@ -34,11 +38,18 @@ class Mode(NamedTuple):
     accelerates: bool  # quasi-Newton steps, and samples beyond the first
     stops_early: bool  # before `max_iter`; a fit that cannot also gives no warnings
     takes_shortcuts: bool  # iterates on samples or merged rows, and tries each m on the way
+    stops_within_error: bool  # with many clusters, once steps are small beside the standard error
+    is_quick: bool  # ends after the cheap stages, and promises no fixed point
 
     @classmethod
     def of(cls, params: Params) -> "Mode":
-        accelerates, stops_early = params.solver == "auto", params.tol > 0
-        return cls(accelerates, stops_early, accelerates and stops_early)
+        accelerates, stops_early = params.solver != "bezdek", params.tolerance > 0
+        takes_shortcuts = accelerates and stops_early
+        within_error, quick = params.tol == "auto", params.solver == "quick"
+        return cls(
+            accelerates, stops_early, takes_shortcuts, takes_shortcuts and within_error,
+            takes_shortcuts and quick,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +68,15 @@ class Problem:
     pilot: Sample  # drawn uniformly
     pilot_is_all: bool  # it holds every row of positive weight
     blank: State  # hard and unshaped, with one centre at the origin: what seeding starts from
+
+    @property
+    def has_many_clusters(self) -> bool:
+        return _are_many(self.params, self.most_clusters)
+
+    def seeds_by_tree(self, engine: Engine, n_clusters: int) -> bool:
+        """Whether so many centres come from `swaps.hard_fit` on these rows."""
+        wanted = n_clusters >= MANY_CLUSTERS and self.params.noise_distance is None
+        return wanted and shortlists.available(engine, self.blank)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Return the random numbers for one purpose, whatever was drawn for the others."""
@@ -89,6 +109,8 @@ class Problem:
     @property
     def all_rows(self) -> Engine:
         """The cheapest engine whose sums are those of all rows."""
+        if self.pilot_is_all and self.has_many_clusters and self.mode.takes_shortcuts:
+            return self.pilot.engine  # which, unlike a file, can have shortlists
         return self.engine if self.merged is None else self.merged.engine
 
     @cached_property
@@ -96,7 +118,14 @@ class Problem:
         """Samples that grow towards all rows. Seeding uses the first."""
         if self.pilot_is_all or self.merged is not None:
             return [self.merged or self.pilot]
-        first, most = _sample_sizes(self.engine, self.most_clusters)
+        first, most = _sample_sizes(self.engine, self.params, self.most_clusters)
+        if self.has_many_clusters and self.engine.in_memory:
+            few = 2 * first
+            if self.seeds_by_tree(self.engine, self.most_clusters):
+                first = LISTED_ROWS_PER_CLUSTER * self.most_clusters
+                few = WHOLE_ROWS_PER_CLUSTER * self.most_clusters
+            if self.survey.n_rows <= few:
+                return [Sample.whole(self.engine, on_host=False)]
         sizes, largest = [first], min(most, self.survey.n_positive // LEAST_SAVING)
         while self.mode.accelerates and sizes[-1] * LEAST_SAVING <= largest:
             sizes.append(min(sizes[-1] * SAMPLE_GROWTH, largest))
@@ -120,8 +149,11 @@ def prepare(engine: Engine, params: Params, most_clusters: int) -> Problem:
     require_every_column(survey, engine)
     seed = _seed(params.random_state)
 
-    size, most = _sample_sizes(engine, most_clusters)
-    few = min(2 * size, most)  # so few rows are not worth sampling
+    size, most = _sample_sizes(engine, params, most_clusters)
+    few = min(2 * size, max(most, size))  # so few rows are not worth sampling
+    if _are_many(params, most_clusters):  # the pilot seeds no more than the rough centres
+        size = min(size, max(LEAST_SAMPLE, 4 * most_clusters))
+        few = 2 * size if engine.in_memory else few
     pilot_is_all = survey.n_positive <= few
     if engine.in_memory and survey.n_rows <= few:
         pilot = Sample.whole(engine)
@@ -140,10 +172,18 @@ def prepare(engine: Engine, params: Params, most_clusters: int) -> Problem:
     return Problem(engine, params, mode, most_clusters, seed, survey, pilot, pilot_is_all, blank)
 
 
-def _sample_sizes(engine: Engine, n_clusters: int) -> tuple[int, int]:
-    """Return the rows of the first sample, and the most that any may have."""
-    most = max(SAMPLE_BYTES // (engine.n_features * engine.dtype.itemsize + 32), 4 * n_clusters)
-    return min(max(LEAST_SAMPLE, ROWS_PER_CLUSTER * n_clusters), most), most
+def _are_many(params: Params, most_clusters: int) -> bool:
+    return params.n_clusters == most_clusters >= MANY_CLUSTERS
+
+
+def _sample_sizes(engine: Engine, params: Params, n_clusters: int) -> tuple[int, int]:
+    """Return the rows of the first sample, and the most that a later one may have."""
+    row_bytes = engine.n_features * engine.dtype.itemsize + 32
+    most, first = SAMPLE_BYTES // row_bytes, ROWS_PER_CLUSTER * n_clusters
+    if not engine.in_memory:
+        allowed = max(params.memory_bytes // row_bytes, most, LEAST_ROWS_PER_CLUSTER * n_clusters)
+        first = min(first, allowed)
+    return max(first, min(LEAST_SAMPLE, most)), most
 
 
 def _seed(random_state: object) -> int:

@@ -26,7 +26,7 @@ LEAST_MERGING_GAIN = 16
 
 
 class Sample:
-    """Weighted rows on the host, and an engine over them."""
+    """Weighted rows, and an engine over them. The weights are on the host."""
 
     def __init__(self, rows: Rows, weights: Floats | None, engine: Engine) -> None:
         self.rows, self.engine = rows, engine
@@ -41,11 +41,12 @@ class Sample:
         return cls(rows, weights, whole.over(rows.values, weights))
 
     @classmethod
-    def whole(cls, engine: Engine) -> "Sample":
-        """Return all rows of an engine that holds them in memory."""
+    def whole(cls, engine: Engine, on_host: bool = True) -> "Sample":
+        """Return all rows of an engine that holds them in memory, on the host or where they are."""
         block, backend = engine.block, engine.backend
         weights = None if block.weights is None else backend.to_host(block.weights)
-        return cls(Rows(block.rows, backend).on_host(), weights, engine)
+        rows = Rows(block.rows, backend)
+        return cls(rows.on_host() if on_host else rows, weights, engine)
 
     def counted_rows(self) -> Rows:
         """Return the rows of positive weight."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from softmeans.engine import Engine
 from softmeans.solver.loop import Point, iterate, stop_on_centers
-from softmeans.solver.passes import center_distances
+from softmeans.solver.passes import center_distances, panels
 from softmeans.solver.sampling import Sample
 from softmeans.values import Floats, State
 
@@ -92,8 +92,10 @@ def _propose_swaps(
     """
     state, mass = at.stepped, at.stats.mass.mean(axis=1)
     halves, gains = _splits(engine, at, rng)
-    merges = _ward(mass[:, None], mass, center_distances(state))
-    partners, costs = merges.argmin(axis=1), merges.min(axis=1)
+    partners, costs = np.empty(len(mass), np.intp), np.empty(len(mass))
+    for panel in panels(state):
+        merges = ward(mass[panel, None], mass, center_distances(state, panel))
+        partners[panel], costs[panel] = merges.argmin(axis=1), merges.min(axis=1)
     # A centre can also go by leaving its rows to the noise.
     removals = np.minimum(costs, mass * state.noise) if state.noise < np.inf else costs
 
@@ -128,9 +130,9 @@ def _splits(engine: Engine, at: Point, rng: Generator) -> tuple[Floats, Floats]:
         state = point.stepped
     halves, masses = state.centers.reshape(2, *centers.shape), point.stats.mass.mean(axis=1)
     squared = state.geometry.squared_distance(halves[0], halves[1])
-    return halves, _ward(masses[: len(centers)], masses[len(centers) :], squared)
+    return halves, ward(masses[: len(centers)], masses[len(centers) :], squared)
 
 
-def _ward(mass: Floats, other_mass: Floats, squared: Floats) -> Floats:
+def ward(mass: Floats, other_mass: Floats, squared: Floats) -> Floats:
     """What merging two clusters adds to J (Ward 1963)."""
     return (mass * other_mass / (mass + other_mass + 1e-300) + 1e-300) * squared

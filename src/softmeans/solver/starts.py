@@ -11,7 +11,7 @@ from softmeans.backends import Backend, from_device
 from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
-from softmeans.solver import outliers, passes, seeding
+from softmeans.solver import outliers, passes, seeding, swaps
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.prepare import Problem
 from softmeans.solver.sampling import Sample
@@ -41,12 +41,15 @@ class Start:
     @property
     def is_seeded(self) -> bool:
         """Whether it is the default start, from `hard`."""
-        return not self.fixes_order and self.problem.params.init == "k-means++"
+        return self.memberships is None and self.problem.params.is_seeded
 
     @cached_property
     def hard(self) -> State:
         """A hard fit of the first sample: the default start, and the yardstick of a collapse."""
         problem, rng = self.problem, self.problem.rng(SEEDING, self.number)
+        if problem.seeds_by_tree(problem.samples[0].engine, self.n_clusters):
+            fit = swaps.quick_fit if problem.mode.is_quick else swaps.hard_fit
+            return fit(problem.samples[0], problem.blank, self.n_clusters, rng)
         finds_noise = problem.params.noise_distance == "auto"
         seed = outliers.hard_fit_with_noise if finds_noise else seeding.hard_fit
         return seed(problem.samples[0], problem.blank, self.n_clusters, rng)

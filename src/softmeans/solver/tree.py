@@ -1,0 +1,60 @@
+"""A start for many clusters at the cost of √C of them: fit √C groups, then split all at once."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from softmeans.backends.base import Shortlists
+from softmeans.solver import passes, shortlists
+from softmeans.solver.sampling import Sample
+from softmeans.values import Floats, State
+
+STEPS = 4  # at each level
+ROWS_PER_CENTER = 128  # a level sweeps at least so many, if there are as many
+
+
+def tree_start(sample: Sample, blank: State, count: int, rng: Generator) -> State:
+    """Return `count` centres of a hard model, after a fixed number of passes."""
+    n_groups, engine = math.isqrt(count), sample.engine
+    counted = int(np.count_nonzero(sample.weights))
+
+    stride = max(counted // (2 * ROWS_PER_CENTER * n_groups), 1)
+    odds = sample.weights / sample.weights.sum()
+    top = blank.moved(sample.as_centers(blank, rng.choice(len(odds), n_groups, p=odds)))
+    top = passes.stepped(partial(shortlists.grouped_sweep, engine, None, stride), top, STEPS)
+
+    stride = max(counted // (ROWS_PER_CENTER * count), 1)
+    if np.count_nonzero(sample.weights[::stride]) < count:
+        stride = 1
+    weights, found = sample.weights[::stride], shortlists.nearest(engine, stride, top)
+    groups = found.centers[:, 0].clip(0)  # a row of weight 0 may have no centre
+    seeds = _deal(groups, weights, np.where(weights > 0, found.squared[:, 0], 0), count, rng)
+    among = Shortlists(_lists_of_groups(groups[seeds], n_groups), groups)
+    leaves = blank.moved(sample.as_centers(blank, seeds * stride))
+    return passes.stepped(partial(shortlists.grouped_sweep, engine, among, stride), leaves, STEPS)
+
+
+def _deal(
+    groups: NDArray[np.int32], weights: Floats, squared: Floats, count: int, rng: Generator
+) -> NDArray[np.intp]:
+    """Draw `count` rows by weight, group after group. A group's share is its mass × its radius."""
+    claims = np.sqrt(np.bincount(groups, weights) * np.bincount(groups, weights * squared))
+    waits = rng.exponential(size=len(groups)) * weights.max()
+    order = np.argsort(2 * groups + waits / (waits + weights))  # by group, and then as drawn
+    groups, sizes = groups[order], np.bincount(groups)
+    ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[groups]
+    # Sainte-Laguë's apportionment, after one for each group. No group gets more than its rows.
+    priorities = np.where(ranks == 0, np.inf, claims[groups] / (ranks + 0.5))
+    priorities[weights[order] == 0] = -1
+    return np.resize(order[np.sort(np.argsort(-priorities)[:count])], count)
+
+
+def _lists_of_groups(owners: NDArray[np.int32], n_groups: int) -> NDArray[np.int32]:
+    """Return each group's centres, given each centre's group in rising order."""
+    sizes = np.bincount(owners, minlength=n_groups)
+    places = np.arange(sizes.max())
+    lists = (sizes.cumsum() - sizes)[:, None] + places
+    return np.where(places < sizes[:, None], lists, -1).astype(np.int32)
