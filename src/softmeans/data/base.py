@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.backends.csr import Csr
 from softmeans.values import Array
 
 BLOCK_BYTES = 32 << 20
@@ -28,12 +29,17 @@ class Source(ABC):
     in_memory: bool = False  # `array` is not mapped, and is the only block
     worth_caching: bool = True  # False if the blocks are views of memory or of the page cache
     counted: bool = True  # `n_rows` is exact
+    sparse_row_bytes: int = 0  # of a typical row, if the blocks are `Csr`
+
+    @property
+    def row_bytes(self) -> int:
+        return self.sparse_row_bytes or self.n_features * self.dtype.itemsize
 
     @abstractmethod
     def read(self) -> Blocks:
         """Yield all rows in order, in arrays of at least one row that nothing will write to."""
 
-    def take(self, indices: NDArray[np.int64]) -> NDArray[Any] | None:
+    def take(self, indices: NDArray[np.int64]) -> Array:
         """Return the rows at these ascending indices, or None if only a pass can find them."""
         return None
 
@@ -48,3 +54,8 @@ class Source(ABC):
 
 def block_rows(n_features: int, dtype: np.dtype[Any]) -> int:
     return max(1, BLOCK_BYTES // (n_features * dtype.itemsize))
+
+
+def sparse_row_bytes(rows: Array) -> int:
+    """Return the mean size of sparse rows, or 0 for dense ones."""
+    return rows.nbytes // max(len(rows), 1) if isinstance(rows, Csr) else 0

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from softmeans.data.array import as_rows
+from softmeans.data.base import sparse_row_bytes
+from softmeans.data.sparse import is_sparse
 from softmeans.values import Array
 
 Columns = Sequence[str] | None  # a model's columns, to be found by name
@@ -22,9 +24,15 @@ class Layout:
     dtype: np.dtype[Any]
     columns: tuple[str, ...] | None = None
     left_out: tuple[str, ...] = ()
+    sparse_row_bytes: int = 0  # as in `Source`
 
     def check(self, other: "Layout") -> None:
         """Raise ValueError unless `other` has these features, in any order if they have names."""
+        if bool(self.sparse_row_bytes) != bool(other.sparse_row_bytes):
+            raise ValueError(
+                f"Of {self.where} and {other.where}, one is sparse and one is dense. "
+                "Convert all parts of the data to one kind."
+            )
         ours, theirs = set(self.columns or ()), set(other.columns or ())
         if ours == theirs and self.n_features == other.n_features:
             return
@@ -54,8 +62,8 @@ def warn_of_left_out(where: str, names: tuple[str, ...]) -> None:
 
 def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] | None:
     """Return the rows of an array, a frame or an Arrow batch; or None if it has no rows."""
-    is_sized = isinstance(batch, Sized) and not hasattr(batch, "nnz")
-    if is_sized and getattr(batch, "ndim", None) != 0 and len(batch) == 0:
+    is_sized = isinstance(batch, Sized) and getattr(batch, "ndim", None) != 0
+    if is_sized and (batch.shape[0] if is_sparse(batch) else len(batch)) == 0:
         return None
     if has_named_columns(batch):
         from softmeans.data.frames import read_frame
@@ -66,7 +74,7 @@ def read_batch(batch: Any, where: str, wanted: Columns) -> tuple[Array, Layout] 
         rows = as_rows(batch)
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None
-    return rows, Layout(where, rows.shape[1], rows.dtype)
+    return rows, Layout(where, rows.shape[1], rows.dtype, sparse_row_bytes=sparse_row_bytes(rows))
 
 
 def has_named_columns(batch: Any) -> bool:

@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.backends import from_device
+from softmeans.data import base
 from softmeans.data.base import Blocks, Source, block_rows
 from softmeans.data.batch import Columns, Layout, read_batch, warn_of_left_out
+from softmeans.data.rows import Rows
+from softmeans.data.sparse import is_sparse
 
 _ASSUMED_BLOCKS = 100  # in a stream of unknown length, when choosing a backend
 _WAY_OUT = (
@@ -41,7 +45,8 @@ class IterableSource(Source):
         self._started: Iterable[NDArray[Any]] | None = chain([first], blocks)
         self.n_features, self.columns = self._layout.n_features, self._layout.columns
         self.dtype = self._layout.dtype
-        full = len(first) == block_rows(self.n_features, self.dtype)
+        self.sparse_row_bytes = self._layout.sparse_row_bytes
+        full = first.nbytes + self.row_bytes > base.BLOCK_BYTES
         self.n_rows = len(first) * (_ASSUMED_BLOCKS if full else 1)
         warn_of_left_out(self._layout.where, self._layout.left_out)
 
@@ -65,12 +70,14 @@ class IterableSource(Source):
             if found := read_batch(batch, f"Batch {index}", self._wanted):
                 rows, layout = found
                 self._layout = self._layout or layout
-                rows = self._layout.align(rows, layout)
-                yield rows if isinstance(rows, np.ndarray) else rows.get()  # from a GPU
+                yield from_device(self._layout.align(rows, layout))
 
     def _in_blocks(self, arrays: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         block, filled = None, 0
         for rows in arrays:
+            if is_sparse(rows):  # then all are
+                yield from _in_sparse_blocks(chain([rows], arrays))
+                return
             assert self._layout is not None
             size = block_rows(self._layout.n_features, self._layout.dtype)
             while len(rows):
@@ -87,3 +94,21 @@ class IterableSource(Source):
                     block = None
         if block is not None:
             yield block[:filled]
+
+
+def _in_sparse_blocks(batches: Iterator[Any]) -> Iterator[Any]:
+    """End each block with the row that fills it."""
+    parts: list[Rows] = []
+    room = base.BLOCK_BYTES
+    for rows in batches:
+        while len(rows):
+            value_bytes = rows.data.itemsize + rows.indices.itemsize
+            sizes = np.cumsum(np.diff(rows.indptr) * value_bytes + 8)
+            count = min(int(np.searchsorted(sizes, room)) + 1, len(rows))
+            parts.append(Rows(rows[:count]).on_host(copy=True))
+            rows, room = rows[count:], room - int(sizes[count - 1])
+            if room <= 0:
+                yield Rows.joined(parts).values
+                parts, room = [], base.BLOCK_BYTES
+    if parts:
+        yield Rows.joined(parts).values

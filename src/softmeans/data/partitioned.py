@@ -36,7 +36,7 @@ class DaskSource(Source):
         self.layout = layouts[0]
         warn_of_left_out(self.layout.where, self.layout.left_out)
         self.n_rows, self.n_features = int(self.starts[-1]), self.layout.n_features
-        self.columns = self.layout.columns
+        self.columns, self.sparse_row_bytes = self.layout.columns, self.layout.sparse_row_bytes
         self.dtype = np.result_type(*{layout.dtype for layout in layouts})
 
     def read(self) -> Blocks:

@@ -1,6 +1,7 @@
 """All that the solver asks of the rows themselves, so that it need not know how they are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,23 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.backends.cpu import CpuBackend
-from softmeans.values import Array
+from softmeans.backends.csr import Csr
+from softmeans.data.base import sparse_row_bytes
+from softmeans.values import Array, Floats, State
 
 HOST = CpuBackend(1)  # for a few rows or centres, which are not worth a thread or an upload
 
 
 class Rows:
-    """Dense (n, D) rows in a backend's memory. Flags come back in that memory too."""
+    """(n, D) rows in a backend's memory. Flags come back in that memory too.
+
+    Given `Csr` values, it makes `SparseRows`.
+    """
+
+    is_sparse = False
+
+    def __new__(cls, values: Array = None, backend: Backend = HOST) -> "Rows":
+        return super().__new__(SparseRows if isinstance(values, Csr) else cls)
 
     def __init__(self, values: Array, backend: Backend = HOST) -> None:
         self.values, self._backend = values, backend
@@ -47,7 +58,25 @@ class Rows:
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
         """Return rows on the host, one part after another."""
+        if parts[0].is_sparse:
+            from scipy import sparse
+
+            return Rows(Csr.of(sparse.vstack([part.values.to_scipy() for part in parts], "csr")))
         return Rows(np.concatenate([part.values for part in parts]))
+
+    def packed(self) -> NDArray[Any]:
+        """Return an array with a line for each row: its nonzero values, in any columns."""
+        return self.dense()
+
+    def keys(self, canonical: Callable[[Floats], Floats] = np.asarray) -> list[bytes]:
+        """Return bytes for each row that has a value, equal for rows of one `canonical` form."""
+        points = canonical(self.dense().astype(np.float64, order="C"))
+        points = points[~np.isnan(points).all(axis=1)] + 0.0  # −0 + 0 is 0
+        return points.view(f"V{8 * points.shape[1]}").ravel().tolist()
+
+    def weighted_sums(self, weights: Floats, state: State) -> Floats:
+        """Return the (C, D) sums, in the frame, of rows on the host with (n, C) weights."""
+        return np.einsum("ic,ij->cj", weights, state.as_centers(self.dense()))
 
     def without_runs(self) -> "Rows":
         """Return the rows that differ from the one before, on the host."""
@@ -82,3 +111,76 @@ class Rows:
     def all_zero(self) -> Array | None:
         """Return (n,) flags of the rows of zeros, or None if the first column rules it out."""
         return ~(self.values != 0).any(axis=1) if bool((self.values[:, 0] == 0).any()) else None
+
+
+class SparseRows(Rows):
+    """Rows on the host, none of whose values is missing or infinite."""
+
+    is_sparse = True
+    values: Csr
+
+    @property
+    def row_bytes(self) -> int:
+        return sparse_row_bytes(self.values)
+
+    def take(self, indices: Array) -> Rows:
+        return self.select(indices)
+
+    def dense(self) -> NDArray[Any]:
+        found, span = np.zeros(self.values.shape, self.values.dtype), self.values.span
+        found[self._owners(), self.values.indices[span]] = self.values.data[span]
+        return found
+
+    def on_host(self, copy: bool = False) -> Rows:
+        return self.select(np.arange(len(self))) if copy else Rows(self.values)
+
+    def packed(self) -> NDArray[Any]:
+        rows, owners = self.values, self._owners()
+        found = np.zeros((len(rows), np.diff(rows.indptr).max(initial=1)), rows.dtype)
+        places = np.arange(rows.indptr[0], rows.indptr[-1]) - rows.indptr[owners]
+        found[owners, places] = rows.data[rows.span]
+        return found
+
+    def keys(self, canonical: Callable[[Floats], Floats] = np.asarray) -> list[bytes]:
+        rows, found = self.values.to_scipy().sorted_indices(), []
+        for start, stop in pairwise(rows.indptr.tolist()):
+            values = rows.data[None, start:stop].astype(np.float64)
+            values = canonical(values) if values.size else values
+            found.append(rows.indices[start:stop].astype(np.int64).tobytes() + values.tobytes())
+        return found
+
+    def weighted_sums(self, weights: Floats, state: State) -> Floats:
+        from scipy import sparse
+
+        frame, rows = state.frame, self.values
+        # A geometry that takes sparse rows treats a row's values alike, whatever their columns.
+        packed = state.geometry.normalize(self.packed().astype(np.float64))
+        data = packed[np.arange(packed.shape[1]) < np.diff(rows.indptr)[:, None]]
+        parts = data, rows.indices[rows.span], rows.indptr - rows.indptr[0]
+        sums = weights.T @ sparse.csr_array(parts, rows.shape)
+        return (sums - weights.sum(axis=0)[:, None] * frame.origin) * frame.scale
+
+    def without_runs(self) -> Rows:
+        rows = self.values.to_scipy().copy()  # comparing may sort a row's values in place
+        changes = np.diff((rows[1:] != rows[:-1]).indptr) > 0
+        return self.select(np.append(True, changes)[: len(self)])
+
+    def extremes(self) -> tuple[float, float, None]:
+        data = self.values.data[self.values.span]
+        return float(data.min(initial=0)), float(data.max(initial=0)), None
+
+    def missing(self) -> Array:
+        return np.broadcast_to(False, (len(self), 1))
+
+    infinite = missing
+
+    def all_missing(self) -> None:
+        return None
+
+    def all_zero(self) -> Array | None:
+        empty = self.values.empty_rows()
+        return empty if empty.any() else None
+
+    def _owners(self) -> NDArray[np.intp]:
+        """Return the row of each value."""
+        return np.repeat(np.arange(len(self)), np.diff(self.values.indptr))

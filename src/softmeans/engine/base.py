@@ -14,8 +14,14 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend, BackendUnavailable, Workload, choose_backend, on_device
 from softmeans.backends.cpu import CpuBackend
+from softmeans.backends.cpu.sparse import SparseCpuBackend
+from softmeans.backends.csr import SPARSE_METRICS, Csr
+from softmeans.backends.cuda import open_device
+from softmeans.backends.cuda.sparse import SparseCudaBackend
 from softmeans.backends.dispatch import adopt, device_index, device_of, from_device
 from softmeans.data import ArraySource, Source
+from softmeans.data.rows import Rows
+from softmeans.models.base import Geometry
 from softmeans.params import Params
 from softmeans.values import Array, Block
 
@@ -50,10 +56,14 @@ class Engine:
         self.source, self._params = source, params
         self.n_features, self.columns = source.n_features, source.columns
         self.in_memory, self.weighted = source.in_memory, weights is not None
+        self.sparse = bool(source.sparse_row_bytes)
+        if self.sparse:
+            _require_sparse_metric(params.geometry)
+            self.weighted |= params.geometry.normalizes and source.array is None
         self._kept: dict[int, Block] = {}  # by offset, the cached blocks as the backend placed them
         rows, uploads = source.array, 1
         if rows is None:
-            fits = source.n_rows * source.n_features * source.dtype.itemsize <= params.memory_bytes
+            fits = source.n_rows * source.row_bytes <= params.memory_bytes
             if sweeps > 1 and source.worth_caching and (fits or not source.counted):
                 self._cache_bytes = params.memory_bytes
             if not (fits and self._cache_bytes):
@@ -63,7 +73,8 @@ class Engine:
             weights = from_device(weights)
             self._weights = as_weights(weights, len(weights)) if np.ndim(weights) else weights
             return
-        self._weights = as_weights(weights, len(rows), rows)
+        self._weights = counted_weights(as_weights(weights, len(rows), rows), rows, params)
+        self.weighted = self._weights is not None
         self.block = whole = Block(rows, self._weights)
         if sweeps > 1:
             self.block = self.backend.keep(whole)
@@ -75,6 +86,11 @@ class Engine:
     def dtype(self) -> np.dtype[Any]:
         """Holds the values of every block."""
         return self.source.dtype
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a typical row, as it is stored."""
+        return self.source.row_bytes
 
     @property
     def backend_name(self) -> str:
@@ -94,10 +110,10 @@ class Engine:
                 for start in range(0, len(block), most_rows):
                     yield self._run(task, block, start, most_rows)
 
-    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, indices: NDArray[np.int64]) -> Array:
         """Return the rows at these ascending indices, on the host."""
         rows = self.source.take(indices) if self.in_memory or self._cache is None else None
-        return np.concatenate(self.total(partial(take_from, indices))) if rows is None else rows
+        return Rows.joined(self.total(partial(take_from, indices))).values if rows is None else rows
 
     def locate(self, row: int) -> str:
         """Name a row for an error message."""
@@ -138,7 +154,8 @@ class Engine:
         offset = size = 0
         with closing(self.source.read()) as arrays:
             for rows in arrays:
-                block = Block(rows, self._weights_of(rows, offset), offset)
+                weights = counted_weights(self._weights_of(rows, offset), rows, self._params)
+                block = Block(rows, weights, offset)
                 offset, size = offset + len(rows), size + rows.nbytes
                 if size <= self._cache_bytes:
                     cache.append(block)
@@ -155,9 +172,10 @@ class Engine:
         if not np.ndim(self._weights):
             return as_weights(self._weights, n_rows)
         if offset == 0:
+            first_row = Rows(rows[:1]).dense().copy()
             if self._first_row is None:
-                self._first_row = rows[0].copy()
-            if not np.array_equal(rows[0], self._first_row, equal_nan=True):
+                self._first_row = first_row
+            if not np.array_equal(first_row, self._first_row, equal_nan=True):
                 raise ValueError(
                     "The batches come in another order in each pass, so sample_weight does not "
                     "line up with them. Turn off the shuffling."
@@ -174,12 +192,37 @@ def backend_for(
     params: Params, source: Source, sweeps: int, uploads: int, device: int | None = None
 ) -> Backend:
     """Return the backend for sweeps over rows that a GPU would be sent `uploads` times."""
+    if source.sparse_row_bytes:
+        return _sparse_backend(params, device)
     n_clusters = 10 if isinstance(params.n_clusters, str) else params.n_clusters
     if resident := on_device(source.array):
         device, uploads = device_index(source.array), 0
     shape = source.n_rows, source.n_features, n_clusters
     job = Workload(*shape, source.dtype, sweeps, uploads, params.geometry.takes_float32)
     return choose_backend(params.backend, params.n_threads, job, device, resident)
+
+
+def _sparse_backend(params: Params, device: int | None) -> Backend:
+    """A GPU only on request: C × D centres and sums would cross the bus in every sweep."""
+    if params.backend == "cuda":
+        return SparseCudaBackend(open_device(device))
+    return SparseCpuBackend(params.n_threads)
+
+
+def _require_sparse_metric(geometry: Geometry) -> None:
+    if geometry.kernel not in SPARSE_METRICS:
+        raise ValueError(
+            f"{geometry.title} cannot take sparse rows. Use the Euclidean or the cosine metric, "
+            "or convert the rows with X.toarray()."
+        )
+
+
+def counted_weights(weights: Array, rows: Array, params: Params) -> Array:
+    """Return the weights, with 0 for sparse rows that have no distance, as an empty document."""
+    undefined = params.geometry.undefined(Rows(rows)) if isinstance(rows, Csr) else None
+    if undefined is None:
+        return weights
+    return (~undefined).astype(np.float32) if weights is None else weights * ~undefined
 
 
 def cpu_instead(failed: Backend, error: Exception, params: Params) -> Backend:
@@ -218,7 +261,7 @@ def check_weights_shape(weights: Array, n_rows: int) -> None:
         )
 
 
-def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[NDArray[Any]]:
+def take_from(indices: NDArray[np.int64], backend: Backend, block: Block) -> list[Rows]:
     first, last = np.searchsorted(indices, [block.offset, block.offset + len(block)])
     with backend.working():
-        return [backend.to_host(block.rows[indices[first:last] - block.offset])]
+        return [Rows(block.rows, backend).select(indices[first:last] - block.offset).on_host()]

@@ -19,6 +19,8 @@ from softmeans.backends.dispatch import from_device
 from softmeans.data import ArraySource
 from softmeans.data.batch import Columns, Layout, read_batch
 from softmeans.data.partitioned import DaskSource, Loaded, partitions, rows_of_partition
+from softmeans.data.rows import Rows
+from softmeans.data.sparse import is_sparse
 from softmeans.engine.base import (
     Engine,
     T,
@@ -26,6 +28,7 @@ from softmeans.engine.base import (
     as_weights,
     backend_for,
     check_weights_shape,
+    counted_weights,
     cpu_instead,
     take_from,
 )
@@ -46,7 +49,8 @@ class Worker:
     @classmethod
     def of(cls, params: Params, sweeps: int, uploads: int) -> "Worker":
         # One thread, because Dask already runs a task per core.
-        return cls(Params(params.n_clusters, backend=params.backend, n_threads=1), sweeps, uploads)
+        few = Params(params.n_clusters, metric=params.metric, backend=params.backend, n_threads=1)
+        return cls(few, sweeps, uploads)
 
     def backend(self, rows: Array) -> Backend:
         return backend_for(self.params, ArraySource(rows), self.sweeps, self.uploads)
@@ -62,7 +66,7 @@ class Worker:
         )
 
     def keep(self, rows: Array) -> Array:
-        return self.backend(rows).keep(Block(rows)).rows
+        return rows if is_sparse(rows) else self.backend(rows).keep(Block(rows)).rows
 
 
 class DaskEngine(Engine):
@@ -79,7 +83,7 @@ class DaskEngine(Engine):
         # The client computes on samples only, and needs no GPU even if the workers use theirs.
         super().__init__(source, None, replace(params, backend="cpu"), sweeps)
         self._params = params
-        self.weighted = weights is not None
+        self.weighted |= weights is not None
         self._weights = self._split_weights(weights, keep)
 
     @cached_property
@@ -102,11 +106,11 @@ class DaskEngine(Engine):
         for at in range(0, len(results), step):
             yield from dask.compute(*results[at : at + step])
 
-    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, indices: NDArray[np.int64]) -> Array:
         holders = np.unique(np.searchsorted(self.source.starts, indices, "right") - 1)
         tasks = self._map(partial(take_from, indices))
-        found = dask.compute(*(tasks[index] for index in holders))
-        return np.concatenate([np.empty((0, self.n_features), self.dtype), *(f[0] for f in found)])
+        found = dask.compute(*(tasks[index] for index in holders.tolist() or [0]))
+        return Rows.joined([parts[0] for parts in found]).values
 
     def _map(self, task: Task[Any]) -> list[Delayed]:
         source = self.source
@@ -169,7 +173,8 @@ def _run(
     worker: Worker, first: Layout, task: Task[T], loaded: Loaded, weights: Any, offset: int, n: int
 ) -> T:
     rows = rows_of_partition(loaded, first, n)
-    return worker.run(task, Block(rows, as_weights(weights, n, rows), offset))
+    weights = counted_weights(as_weights(weights, n, rows), rows, worker.params)
+    return worker.run(task, Block(rows, weights, offset))
 
 
 def _add(*sums: Any) -> Any:
