@@ -66,7 +66,11 @@ class IterableSource(Source):
 
     def _arrays(self) -> Iterator[NDArray[Any]]:
         data = self._batches
-        for index, batch in enumerate(data.to_batches() if hasattr(data, "to_batches") else data):
+        if hasattr(data, "to_batches"):  # a pyarrow Dataset or Scanner
+            data = data.to_batches()
+        elif hasattr(data, "collect_batches"):  # a polars LazyFrame, whose query runs again
+            data = data.collect_batches()
+        for index, batch in enumerate(data):
             if found := read_batch(batch, f"Batch {index}", self._wanted):
                 rows, layout = found
                 self._layout = self._layout or layout
