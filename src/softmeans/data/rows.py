@@ -34,8 +34,17 @@ class Rows:
         return len(self.values)
 
     @property
+    def n_features(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def row_values(self) -> int:
+        """How many values a typical row stores."""
+        return self.n_features
+
+    @property
     def row_bytes(self) -> int:
-        return self.values.shape[1] * self.values.dtype.itemsize
+        return self.n_features * self.values.dtype.itemsize
 
     def select(self, which: Any) -> "Rows":
         """Return the rows at a slice, at indices, or where flags are set."""
@@ -118,6 +127,10 @@ class SparseRows(Rows):
 
     is_sparse = True
     values: Csr
+
+    @property
+    def row_values(self) -> int:
+        return self.values.nnz // max(len(self), 1) + 1
 
     @property
     def row_bytes(self) -> int:
