@@ -110,7 +110,9 @@ def test_many_panels_match_the_oracle_whether_kept_or_not(cuda_backend, monkeypa
     assert len(kept.rows.panels) > 1
 
 
-@pytest.mark.parametrize(("dtype", "metric", "sweep"), [("f4", "cosine", 1), ("f8", "euclidean", 0)])
+@pytest.mark.parametrize(
+    ("dtype", "metric", "sweep"), [("f4", "cosine", 1), ("f8", "euclidean", 0)]
+)
 def test_the_kernels_compile_for_a_card_and_spill_nothing(dtype, metric, sweep):
     pytest.importorskip("cupy")
     from nvrtc import compile_for

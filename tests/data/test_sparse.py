@@ -18,7 +18,9 @@ def documents(n=300, words=60, topics=3, seed=0):
     labels = rng.integers(topics, size=n)
     columns = 6 * labels[:, None] + rng.integers(6, size=(n, 8))
     columns[:, -1] = rng.integers(words, size=n)
-    counts = sparse.coo_array((np.ones(8 * n), (np.arange(n).repeat(8), columns.ravel())), (n, words))
+    counts = sparse.coo_array(
+        (np.ones(8 * n), (np.arange(n).repeat(8), columns.ravel())), (n, words)
+    )
     return counts.tocsr(), labels
 
 
@@ -67,7 +69,11 @@ def test_fits_agree_with_those_of_the_array(model):
 
 def untidy(matrix):
     """Store each value as two halves, and a zero beside them."""
-    parts = np.outer(matrix.data, [0.5, 0, 0.5]).ravel(), matrix.indices.repeat(3), 3 * matrix.indptr
+    parts = (
+        np.outer(matrix.data, [0.5, 0, 0.5]).ravel(),
+        matrix.indices.repeat(3),
+        3 * matrix.indptr,
+    )
     return sparse.csr_matrix(parts, matrix.shape)
 
 

@@ -21,14 +21,19 @@ from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
 
 KINDS = [FuzzyCMeans, KMeans, PossibilisticCMeans, GustafsonKessel]
 START = IRIS[[0, 50, 100]]
-SEEDED_AT_RANDOM = {
-    "check_sample_weight_equivalence_on_dense_data": "replaced by test_integer_weights_repeat_rows"
+SEEDED_AT_RANDOM = "replaced by test_integer_weights_repeat_rows"
+NO_CLASSIFIER = "takes whatever has predict_proba for a classifier; replaced by test_sparse.py"
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": SEEDED_AT_RANDOM,
+    "check_sample_weight_equivalence_on_sparse_data": SEEDED_AT_RANDOM,
+    "check_estimator_sparse_array": NO_CLASSIFIER,
+    "check_estimator_sparse_matrix": NO_CLASSIFIER,
 }
 
 
 @pytest.mark.filterwarnings("ignore")
 @checks.parametrize_with_checks(
-    [kind(2) for kind in KINDS], expected_failed_checks=lambda _: SEEDED_AT_RANDOM
+    [kind(2) for kind in KINDS], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -17,6 +17,7 @@ from sklearn.utils._set_output import _get_output_config
 
 from softmeans import models
 from softmeans.backends import from_device, on_device
+from softmeans.backends.csr import SPARSE_METRICS
 from softmeans.data import in_memory, is_dask
 from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
@@ -56,8 +57,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         Parameters
         ----------
         X : data of shape (N, D)
-            An array or frame, a GPU array, a memmap, the path of a file, a re-iterable of
-            batches, or a Dask collection. NaN means missing.
+            An array or frame, a sparse matrix, a GPU array, a memmap, an HDF5 or Zarr array, the
+            path of a file, a re-iterable of batches, or a Dask collection. NaN means missing.
         y : ignored
         sample_weight : array of shape (N,), default=None
             How many rows each row counts as; 0 or more.
@@ -193,5 +194,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         name = models.ALGORITHMS[self._algorithm].geometry or getattr(self, "metric", Params.metric)
         with suppress(ValueError):  # scikit-learn leaves it to `fit` to refuse a bad metric
-            tags.input_tags.allow_nan = models.geometry_named(name).takes_missing
+            geometry = models.geometry_named(name)
+            tags.input_tags.allow_nan = geometry.takes_missing
+            tags.input_tags.sparse = geometry.kernel in SPARSE_METRICS
         return tags

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
+from softmeans.data.sparse import is_sparse
+from softmeans.data.store import is_store
+
 # How pandas and polars name the types that would pass as integers, or fail obscurely.
 _NOT_NUMBERS = ("date", "time", "duration", "period", "str", "large_str", "enum", "categorical")
 
@@ -16,6 +19,8 @@ def checked_table(estimator: Any, X: Any, reset: bool) -> Any:
         if reset or _has_fitted_width(estimator, X):
             return X
         return validate_data(estimator, X, reset=False, skip_check_array=True)
+    if is_sparse(X) or is_store(X):  # its source checks it
+        return X if reset else validate_data(estimator, X, reset=False, skip_check_array=True)
     if not reset and _has_fitted_columns(estimator, X):
         # scikit-learn's check of the names takes several times as long as a small prediction.
         rows = X.to_numpy()

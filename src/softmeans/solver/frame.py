@@ -22,10 +22,12 @@ def choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) ->
     if len(some) > MEDIAN_ROWS:  # at no fixed stride, which the rows' order may share
         fewer = some.select((np.arange(MEDIAN_ROWS) * GOLDEN % 2**32) * len(some) >> 32)
         some = some if survey.missing and fewer.missing().all(axis=0).any() else fewer
-    stored = some.dense()
-    values, d = stored.astype(np.float64), stored.shape[1]
+    stored = some.packed()
+    values, d = stored.astype(np.float64), some.n_features
     if params.geometry.shift_invariant:
-        origin, scale, unit, float32_will_do = _centred(values, survey, _stretch(params, d))
+        # Shifting sparse rows would fill in their zeros.
+        origin, gaps = (np.zeros(d), np.abs(values)) if some.is_sparse else _centred(values)
+        scale, unit, float32_will_do = _scaled(origin, gaps, survey, _stretch(params, d))
     else:
         origin, scale, unit = np.zeros(d), np.ones(d), 1.0
         shortest = np.abs(values).max(axis=1).min()
@@ -44,17 +46,22 @@ def choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) ->
     return Frame(origin, scale, dtype, unit, 1 / _power_of_two(survey.most_weight))
 
 
-def _centred(values: Floats, survey: Survey, stretch: Floats) -> tuple[Floats, Floats, float, bool]:
-    """Centre on the median, which a far row cannot drag, and scale typical rows to about 1.
-
-    Return the origin, the scale, the unit, and whether float32 can square the result.
-    """
+def _centred(values: Floats) -> tuple[Floats, Floats]:
+    """Return an origin near the median, which a far row cannot drag, and the gaps from that."""
     median = _median(values)
     gaps = np.abs(values - median)
     # An origin with few binary digits is subtracted exactly, so exact ties stay ties.
     grid = np.ldexp(1.0, np.frexp(_median(gaps) + np.spacing(np.abs(median)))[1] - 1)
-    origin = np.round(median / grid) * grid
-    extents = np.sort(np.fmax.reduce(gaps * stretch, axis=1, initial=0))
+    return np.round(median / grid) * grid, gaps
+
+
+def _scaled(
+    origin: Floats, gaps: Floats, survey: Survey, stretch: Floats
+) -> tuple[Floats, float, bool]:
+    """Return a scale that takes typical rows to about 1, the unit, and whether float32 will do."""
+    # The gaps of sparse rows are not in their own columns.
+    gaps = gaps * (stretch if gaps.shape[1] == len(stretch) else stretch.max())
+    extents = np.sort(np.fmax.reduce(gaps, axis=1, initial=0))
     extents = extents[extents > 0]
     reach = max(survey.high - origin.min(), origin.max() - survey.low) * stretch.max()
     unit = _power_of_two(extents[len(extents) // 2] if len(extents) else reach)
@@ -65,7 +72,7 @@ def _centred(values: Floats, survey: Survey, stretch: Floats) -> tuple[Floats, F
             f"{unit:g} of each other: too wide a range to square. Remove the extreme values."
         )
     in_range = max(-survey.low, survey.high) < 1e37 and 1e-35 < scale.min() <= scale.max() < 1e35
-    return origin, scale, unit, in_range and reach < 2.0 ** MOST_REACH[4]
+    return scale, unit, in_range and reach < 2.0 ** MOST_REACH[4]
 
 
 def _stretch(params: Params, n_features: int) -> Floats:

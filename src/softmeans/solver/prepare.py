@@ -96,7 +96,7 @@ class Problem:
         survey = self.survey
         indices = np.unique(np.linspace(0, survey.n_rows - 1, 256).astype(np.int64))
         summary = [survey.n_rows, survey.n_positive, survey.most_weight, survey.low, survey.high]
-        values = np.append([*summary, survey.missing], Rows(self.engine.take(indices)).dense())
+        values = np.append([*summary, survey.missing], Rows(self.engine.take(indices)).packed())
         return hashlib.sha256(values.tobytes()).hexdigest()
 
     @cached_property
@@ -178,7 +178,7 @@ def _are_many(params: Params, most_clusters: int) -> bool:
 
 def _sample_sizes(engine: Engine, params: Params, n_clusters: int) -> tuple[int, int]:
     """Return the rows of the first sample, and the most that a later one may have."""
-    row_bytes = engine.n_features * engine.dtype.itemsize + 32
+    row_bytes = engine.row_bytes + 32
     most, first = SAMPLE_BYTES // row_bytes, ROWS_PER_CLUSTER * n_clusters
     if not engine.in_memory:
         allowed = max(params.memory_bytes // row_bytes, most, LEAST_ROWS_PER_CLUSTER * n_clusters)

@@ -165,7 +165,7 @@ def _draw(
         rows = Rows(piece.rows, backend).take(kept).on_host()
         return _Draw(limit, len(kept), cost, [rows], [np.array(numbers, np.float64)])
 
-    return backend.total(of_piece, block, 16 + block.rows.shape[1] // 2)
+    return backend.total(of_piece, block, 16 + Rows(block.rows).row_values // 2)
 
 
 def merged_sample(engine: Engine, survey: Survey, some: Rows) -> Sample | None:
@@ -177,7 +177,7 @@ def merged_sample(engine: Engine, survey: Survey, some: Rows) -> Sample | None:
     most = min(MOST_MERGED_ROWS, MOST_MERGED_BYTES // some.row_bytes, n_rows // LEAST_MERGING_GAIN)
     if engine.backend.name != "cpu" or n_rows < LEAST_MERGING_GAIN * len(some) or most < 1:
         return None
-    repeats = merge_repeats(some.dense(), None, most)
+    repeats = None if some.is_sparse else merge_repeats(some.dense(), None, most)
     # The share of a sample seen only once estimates the share of all rows that it has not seen.
     if repeats is None or np.count_nonzero(repeats[1] == 1) > len(some) / 4:
         return None

@@ -187,6 +187,6 @@ def _partition_sums(
         if piece.weights is not None:
             weights *= backend.to_host(piece.weights)[:, None]
         mass = weights.T @ ~rows.missing() if state.missing else weights.sum(axis=0)[:, None]
-        return Stats(np.einsum("ic,ij->cj", weights, state.as_centers(rows.dense())), mass, 0.0)
+        return Stats(rows.weighted_sums(weights, state), mass, 0.0)
 
-    return backend.total(of_piece, block, 8 * (state.centers.shape[1] + memberships.shape[1]))
+    return backend.total(of_piece, block, 8 * (Rows(block.rows).row_values + memberships.shape[1]))

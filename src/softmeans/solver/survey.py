@@ -168,9 +168,7 @@ class _Distinct:
 
 
 def _distinct(rows: Rows, geometry: Geometry) -> set[bytes]:
-    points = geometry.canonical(rows.dense().astype(np.float64, order="C"))
-    points = points[~np.isnan(points).all(axis=1)] + 0.0  # −0 + 0 is 0
-    return set(points.view(f"V{8 * points.shape[1]}").ravel().tolist())
+    return set(rows.keys(geometry.canonical))
 
 
 def _distinct_in_block(
@@ -182,4 +180,4 @@ def _distinct_in_block(
         # This pass is made only if nearly all rows are the same, so most are in runs.
         return _Distinct(enough, _distinct(rows.without_runs(), geometry))
 
-    return backend.total(of_piece, block, 8 * block.rows.shape[1] + 64)
+    return backend.total(of_piece, block, 8 * Rows(block.rows).row_values + 64)

@@ -18,6 +18,7 @@ from softmeans.values import Array, Block, Floats, Result, State
 
 SILHOUETTE_ROWS = 2048
 SILHOUETTE_PANEL = 256  # rows whose distances to the whole sample are held at once
+PANEL_VALUES = 2**21  # of those rows, which are made dense
 
 
 def validity(result: Result, engine: Engine) -> dict[str, float]:
@@ -101,9 +102,10 @@ def _silhouette(sample: Sample, state: State) -> float:
 
     totals, plain = np.zeros((len(labels), count)), _plain(state)
     plain = replace(plain, frame=replace(plain.frame, unit=1.0))
+    panel_rows = min(SILHOUETTE_PANEL, max(PANEL_VALUES // state.centers.shape[1], count))
     for cluster in np.flatnonzero(sizes):
         members = np.flatnonzero(labels == cluster)
-        for panel in np.array_split(members, -(-len(members) // SILHOUETTE_PANEL)):
+        for panel in np.array_split(members, -(-len(members) // panel_rows)):
             others = plain.moved(sample.as_centers(plain, panel, fill=state.centers[cluster]))
             distances = sample.assign(others, "distances")
             distances[panel, np.arange(len(panel))] = 0  # even where a value was filled in

@@ -27,7 +27,7 @@ CHECKED_FEATURES = 12
 class SparsePlan(PanelsPlan):
     """Its packed model has one idle feature, since the centres go up as a `CenterTable`."""
 
-    family, files = "sparse", ("sparse.cu",)
+    family, files = "sparse", ("sparse.cu",)  # type: ignore[assignment]
 
 
 class _Panel(NamedTuple):
@@ -59,7 +59,9 @@ class SparseCudaBackend(SparseCpuBackend):
         rows = block.rows
         if not isinstance(rows, Csr) or not self.gpu.has_room_for(3 * rows.nbytes):
             return block
-        return replace(block, rows=_KeptCsr(rows.data, rows.indices, rows.indptr, rows.shape[1], {}))
+        return replace(
+            block, rows=_KeptCsr(rows.data, rows.indices, rows.indptr, rows.shape[1], {})
+        )
 
     def _add_up(self, block: Block, scale: float, state: State) -> Stats:
         with self.gpu.working():
@@ -124,7 +126,10 @@ class SparseCudaBackend(SparseCpuBackend):
         firsts = np.append(0, counts.cumsum())
         starts = np.repeat(edges[:-1] - firsts[:-1] * SEGMENT, counts)
         starts = np.append(starts + np.arange(firsts[-1]) * SEGMENT, edges[-1])
-        data, owners = np.append(matrix.data, np.ones(n)), np.append(matrix.indices, n + np.arange(n))
+        data, owners = (
+            np.append(matrix.data, np.ones(n)),
+            np.append(matrix.indices, n + np.arange(n)),
+        )
         return _Panel(by_row, (up(data, rows.dtype), up(owners), up(starts)), up(firsts))
 
     def _check(self, variant: Variant, state: State, output: Output) -> None:
@@ -146,7 +151,9 @@ class SparseCudaBackend(SparseCpuBackend):
             out = SparseCpuBackend(1).assign(block, state, output)
             return self._run_assign(block, scale, state, output, np.zeros_like(out))
 
-        small = replace(like, centers=np.zeros((len(like.centers), CHECKED_FEATURES)), missing=False)
+        small = replace(
+            like, centers=np.zeros((len(like.centers), CHECKED_FEATURES)), missing=False
+        )
         kernels = f"The CUDA kernels for sparse rows on {self.gpu.card.name}"
         try:
             wrong = selfcheck.find_fault(run, small, variant, output)
@@ -164,7 +171,12 @@ class _Pass:
     """A model on the card, and the kernels that use it."""
 
     def __init__(
-        self, backend: SparseCudaBackend, scale: float, state: State, variant: Variant, output: Output
+        self,
+        backend: SparseCudaBackend,
+        scale: float,
+        state: State,
+        variant: Variant,
+        output: Output,
     ) -> None:
         self.xp, self.state, self.output, self.scale = backend.gpu.xp, state, output, scale
         dtype, n_centers, card = state.frame.dtype, len(state.centers), backend.gpu.card

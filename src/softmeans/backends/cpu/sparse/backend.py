@@ -111,13 +111,17 @@ class _Job:
         variant = choose_variant(rows.dtype, frame.dtype, state.metric, state.rule_name, False)
         self.kernel = kernel_for(variant, rows.indices.dtype.name)
         sizes = plan_sizes(variant, output, d, c, state.m, False)
-        reals = plan_reals(frame.dtype, c, state.m, state.noise, frame.unit, frame.weight_scale, False)
+        reals = plan_reals(
+            frame.dtype, c, state.m, state.noise, frame.unit, frame.weight_scale, False
+        )
         self.model = (
             *(np.array([scale]), *table, Model.of(state).etas.astype(frame.dtype)),
             *(np.array(sizes, np.int64), np.array(reals, np.float64)),
         )
         self.row_work = LOOKUP_WORK * (c + 4) * (rows.nnz / max(len(rows), 1) + 4)
-        self.n_threads = threads.worth_waking(len(rows) * self.row_work, len(rows) // TILE, n_threads)
+        self.n_threads = threads.worth_waking(
+            len(rows) * self.row_work, len(rows) // TILE, n_threads
+        )
 
     def parts(self, n_rows: float) -> Iterator[tuple[int, Block]]:
         step = max(int(n_rows) // TILE, 1) * TILE

@@ -24,7 +24,9 @@ class CenterTable(NamedTuple):
     def of(cls, state: State, multiple: int) -> "CenterTable":
         """Pad the centres with zeros to a multiple of this many."""
         frame, (c, d) = state.frame, state.centers.shape
-        centers = state.centers + frame.origin * frame.scale if frame.origin.any() else state.centers
+        centers = (
+            state.centers + frame.origin * frame.scale if frame.origin.any() else state.centers
+        )
         centers = np.ascontiguousarray(centers, np.float64).view()
         centers.flags.writeable = False  # so that there is one compilation
         padded = -(-c // multiple) * multiple

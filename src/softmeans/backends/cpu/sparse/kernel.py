@@ -91,11 +91,10 @@ class _Tile(Lines):
             if self.variant.unit_rows:  # an empty row is at right angles to all, and adds nothing
                 self.row_weights[i] = e.where(self.factors[i] > 0, self.row_weights[i], 0)
             self._measure_row(first + i, i, squared_length.to(e.dtype))
-        with e.loop(TILE, e.lanes) as i:
-            with e.loop(self.n_clusters, tiles.panel_width(e)) as c:
-                corner = self.by_row + (i * self.padded + c)
-                for k, line in enumerate(self._turned(corner)):
-                    self.pairs[(c + k) * TILE + i] = line
+        with e.loop(TILE, e.lanes) as i, e.loop(self.n_clusters, tiles.panel_width(e)) as c:
+            corner = self.by_row + (i * self.padded + c)
+            for k, line in enumerate(self._turned(corner)):
+                self.pairs[(c + k) * TILE + i] = line
         with e.loop(TILE, e.strip) as i:
             nearest = Variable(e.full(np.inf, e.strip))
             for _, distance in Strip(self, i).clusters():
@@ -132,7 +131,9 @@ class _Tile(Lines):
         self.costs[strip.first] = total.value
 
     def _turned(self, corner: Memory) -> list[Value]:
-        return tiles.transposed(self.e, lambda k: corner[k * self.padded, tiles.panel_width(self.e)])
+        return tiles.transposed(
+            self.e, lambda k: corner[k * self.padded, tiles.panel_width(self.e)]
+        )
 
     def _nonzeros(self, row: Value) -> Iterator[tuple[Value, Memory]]:
         """Emit a loop over a row's values, in float64, and their lines of the centres."""

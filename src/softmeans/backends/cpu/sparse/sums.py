@@ -29,7 +29,9 @@ def add_labelled(
     """Add each row to its own centre's line of (C, D) sums."""
     arrays = (array.view() for array in (rows.data, rows.indices, rows.indptr))
     arguments = (*map(_read_only, arrays), factors * weights, labels, sums)
-    _by_ranges(lambda low, high: compiled(_add_labelled)(*arguments, low, high), len(sums), n_threads)
+    _by_ranges(
+        lambda low, high: compiled(_add_labelled)(*arguments, low, high), len(sums), n_threads
+    )
 
 
 def add_weighted(
@@ -39,7 +41,8 @@ def add_weighted(
     kernel = _kernel_for(rows.dtype.name, rows.indices.dtype.name, weights.dtype.name)
 
     def add(low: int, high: int) -> None:
-        kernel(rows.data, rows.indices, rows.indptr, factors, weights, np.array([low, high]), sums)
+        lines = np.array([low, high])
+        kernel((rows.data, rows.indices, rows.indptr, factors, weights, lines, sums))
 
     _by_ranges(add, sums.shape[1] // LINE, n_threads)
 
