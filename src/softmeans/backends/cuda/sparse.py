@@ -1,21 +1,19 @@
 """The GPU backend for a source of sparse rows: kernels/sparse.cu, a panel of rows at a time."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softmeans.backends.base import BackendUnavailable
 from softmeans.backends.cpu.sparse import SparseCpuBackend
 from softmeans.backends.cpu.sparse.backend import read_sums
 from softmeans.backends.csr import Csr
 from softmeans.backends.cuda import arguments, selfcheck
-from softmeans.backends.cuda.backend import CudaBackend, _variant
-from softmeans.backends.cuda.device import INSTALL, Device
-from softmeans.backends.cuda.families.base import THREADS, WARPS, Shape, ceil_div
+from softmeans.backends.cuda.backend import CudaBackend, variant_of
+from softmeans.backends.cuda.device import Device
+from softmeans.backends.cuda.families.base import THREADS, WARPS, Plan, Shape, ceil_div
 from softmeans.backends.cuda.families.panels import PanelsPlan
 from softmeans.backends.cuda.source import Variant, pass_source
 from softmeans.values import Array, Block, Frame, Output, State, Stats
@@ -27,7 +25,11 @@ CHECKED_FEATURES = 12
 class SparsePlan(PanelsPlan):
     """Its packed model has one idle feature, since the centres go up as a `CenterTable`."""
 
-    family, files = "sparse", ("sparse.cu",)  # type: ignore[assignment]
+    family, files = "sparse", ("sparse.cu",)
+
+    @classmethod
+    def for_model(cls, state: State) -> "SparsePlan":
+        return cls.of(Shape(1, len(state.centers), state.frame.dtype.itemsize, state.metric))
 
 
 class _Panel(NamedTuple):
@@ -65,16 +67,16 @@ class SparseCudaBackend(SparseCpuBackend):
 
     def _add_up(self, block: Block, scale: float, state: State) -> Stats:
         with self.gpu.working():
-            self._check(_variant(block, state), state, "labels")
+            self._check(variant_of(block, state), state, "labels")
             return self._run_sweep(block, scale, state)
 
     def _fill(self, block: Block, scale: float, state: State, output: Output, out: Array) -> None:
         with self.gpu.working():
-            self._check(replace(_variant(block, state), sweep=False), state, output)
+            self._check(replace(variant_of(block, state), sweep=False), state, output)
             self._run_assign(block, scale, state, output, out)
 
     def _run_sweep(self, block: Block, scale: float, state: State) -> Stats:
-        xp, step = self.gpu.xp, _Pass(self, scale, state, _variant(block, state), "labels")
+        xp, step = self.gpu.xp, _Pass(self, scale, state, variant_of(block, state), "labels")
         height, padded = state.centers.shape[1] + 1, step.plan.padded
         sums, costs = xp.zeros((height, padded)), xp.zeros((step.most_blocks, WARPS))
         for part, panel in self._panels(block, step.panel_rows, True):
@@ -133,38 +135,31 @@ class SparseCudaBackend(SparseCpuBackend):
         return _Panel(by_row, (up(data, rows.dtype), up(owners), up(starts)), up(firsts))
 
     def _check(self, variant: Variant, state: State, output: Output) -> None:
-        """Raise unless this kernel, in this mode, has agreed with the CPU in this process."""
-        key = "sparse", state.metric, state.frame.dtype, variant, output
-        if key not in self.device.checked:
-            self.device.checked[key] = self._find_fault(variant, state, output)
-        if self.device.checked[key] is not None:
-            raise BackendUnavailable(self.device.checked[key])
+        """Raise unless this kernel, in this mode, agrees with the CPU on a few dense rows."""
+        like = replace(state, centers=np.zeros((1, CHECKED_FEATURES)), missing=False)
+        runner: Any = _Compressing(self)
+        selfcheck.require_sound(runner, SparsePlan.for_model(like), variant, like, output)
 
-    def _find_fault(self, variant: Variant, like: State, output: Output) -> str | None:
-        from scipy import sparse
 
-        def run(block: Block, state: State) -> Any:
-            block = replace(block, rows=Csr.of(sparse.csr_array(block.rows)))
-            scale = float(state.frame.scale[0])
-            if variant.sweep:
-                return self._run_sweep(block, scale, state)
-            out = SparseCpuBackend(1).assign(block, state, output)
-            return self._run_assign(block, scale, state, output, np.zeros_like(out))
+class _Compressing:
+    """What the self-check asks of a runner: it makes the rows sparse."""
 
-        small = replace(
-            like, centers=np.zeros((len(like.centers), CHECKED_FEATURES)), missing=False
+    def __init__(self, backend: SparseCudaBackend) -> None:
+        self.backend, self.device, self.card = backend, backend.device, backend.gpu.card
+
+    def sweep(self, plan: Plan, request: Any, block: Block, state: State) -> Stats:
+        return self.backend._run_sweep(_compressed(block), state.frame.scale[0], state)
+
+    def assign(self, plan: Plan, output: Output, block: Block, state: State, out: Array) -> Array:
+        return self.backend._run_assign(
+            _compressed(block), state.frame.scale[0], state, output, out
         )
-        kernels = f"The CUDA kernels for sparse rows on {self.gpu.card.name}"
-        try:
-            wrong = selfcheck.find_fault(run, small, variant, output)
-        except (MemoryError, BackendUnavailable):
-            raise
-        except Exception as error:  # NVRTC and the driver each raise their own kinds
-            return f"{kernels} do not run: {error}\n{INSTALL}"
-        return wrong and (
-            f"{kernels} disagree with the CPU in their {wrong}. Please report this, with the "
-            "output of `softmeans info`."
-        )
+
+
+def _compressed(block: Block) -> Block:
+    from scipy import sparse
+
+    return replace(block, rows=Csr.of(sparse.csr_array(block.rows)))
 
 
 class _Pass:
@@ -179,15 +174,17 @@ class _Pass:
         output: Output,
     ) -> None:
         self.xp, self.state, self.output, self.scale = backend.gpu.xp, state, output, scale
-        dtype, n_centers, card = state.frame.dtype, len(state.centers), backend.gpu.card
-        self.plan = SparsePlan.of(Shape(1, n_centers, dtype.itemsize, state.metric))
+        dtype, card = state.frame.dtype, backend.gpu.card
+        self.plan = SparsePlan.for_model(state)
         self.kernel = partial(backend.device.kernel, pass_source(self.plan, variant))
         self.most_blocks = 6 * card.multiprocessors
         self.panel_rows = max(card.work_bytes // (self.plan.padded * dtype.itemsize + 16), 1)
 
-        packer, idle = arguments.ModelPacker(self.plan, dtype), copy(state)
-        vars(idle).update(frame=Frame(np.zeros(1), np.ones(1), dtype), centers=state.centers[:, :1])
-        packer.pack(idle)
+        packer, idle = (
+            arguments.ModelPacker(self.plan, dtype),
+            Frame(np.zeros(1), np.ones(1), dtype),
+        )
+        packer.pack(replace(state, frame=idle, centers=state.centers[:, :1]))
         table = backend._table(state)
         self.stride = np.int32(table.values.shape[1])
         self.model = tuple(map(self.xp.asarray, (packer.packed, *table)))
