@@ -158,7 +158,10 @@ def _result(problem: Problem, run: Run) -> Result:
 
 def _sorted(result: Result) -> Result:
     """Number the clusters by their centres, so that the seed does not show in the labels."""
-    return result.reordered(np.lexsort(result.state.centers.T[::-1]))
+    # As `lexsort` would, which takes 3 kB per column: these bytes sort as the floats do.
+    bits = np.add(result.state.centers, 0.0, order="C").view(np.int64)
+    keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
+    return result.reordered(np.argsort(keys.ravel(), kind="stable"))
 
 
 def _warn_if_unconverged(run: Run, params: Params) -> None:
