@@ -8,6 +8,7 @@ import pickletools
 import numpy as np
 import pytest
 from data_sets import blobs
+from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
 import softmeans
@@ -198,3 +199,14 @@ def test_a_brain_is_segmented_alike_on_both(cuda_backend, shared_data):
     np.testing.assert_allclose(got.centers, want.centers, atol=0.02)
     np.testing.assert_array_equal(got.labels, want.labels)
     np.testing.assert_allclose(got.memberships, want.memberships, atol=1e-3)
+
+
+def test_many_clusters_stay_on_their_card_and_wait_for_it_seldom(emulate):
+    cupy, (rows, truth, _) = emulate(), blobs(600, 8, 100, 0.05, dtype="f4")
+    with cupy.cuda.Device(1):
+        there = cupy.asarray(rows)
+    model = KMeans(100).fit(there)
+    assert adjusted_rand_score(truth, model.labels_.get()) > 0.97
+    assert cupy.cards_used == {1}
+    assert cupy.counts["synchronize"] <= 200
+    assert cupy.counts["compile"] <= 4
