@@ -24,10 +24,11 @@ struct Job {
   long long n_rows, row_stride, column_stride;  // strides count elements
   double weight_scale;
   Real m, exponent, noise, unit;  // exponent = 1 / (m − 1)
+  Real softness;                  // a temperature, or β
   int n_centers, padded;          // C, and C with the centres that only fill a layout
   int steps;                      // a thread block's steps between moving its sums to float64
   int dense;                      // the rows are contiguous and start on a quad
-  int rule, power, output, unused;
+  int rule, power, output;
 };
 
 // The parts of the one array that a pass uploads. Mirrored by `Plan.model` in families/base.py.
@@ -35,6 +36,7 @@ struct Model {
   const Real *origin, *scale;  // (WIDTH,)
   const Real* centers;         // (padded, WIDTH)
   const Real* whiteners;       // (padded, WIDTH, WIDTH), for mahalanobis
+  const Real* offsets;         // (padded,), for mahalanobis
   const Real* etas;            // (padded,)
   const Real* bases;           // (padded,) added to distances: 0 or |v|², and infinity for padding
   const Real* inverse_etas;    // (padded,)
@@ -45,7 +47,8 @@ struct Model {
         scale(origin + WIDTH),
         centers(scale + WIDTH),
         whiteners(centers + padded * WIDTH),
-        etas(whiteners + (METRIC == MAHALANOBIS ? padded * WIDTH * WIDTH : 0)),
+        offsets(whiteners + (METRIC == MAHALANOBIS ? padded * WIDTH * WIDTH : 0)),
+        etas(offsets + (METRIC == MAHALANOBIS ? padded : 0)),
         bases(etas + padded),
         inverse_etas(bases + padded),
         transposed(inverse_etas + padded) {}

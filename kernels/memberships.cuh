@@ -1,4 +1,4 @@
-// From a row's squared distances to its weights, its cost or its result, as `State` in values.py
+// From a row's squared distances to its weights, its cost or its result, as softmeans/models
 // defines them. The distances are a span, infinite for padding. The whole warp calls these.
 
 constexpr int NO_CENTER = 0x7fffffff;
@@ -50,10 +50,61 @@ struct Share {
   Real cost;   // this lane's part of the row's cost
 };
 
+// Gath and Geva's volumes and priors.
+template <class Span>
+INLINE void add_offsets(Span& d, const Model& model) {
+  if constexpr (METRIC == MAHALANOBIS)
+    d.update([&](Real& value, int c) { value += model.offsets[c]; });
+}
+
+// softmax(−d / T), which is both the membership and the weight.
+template <class Span>
+INLINE Share entropy_shares(Span& d, const Job& job, const Model& model) {
+  add_offsets(d, model);
+  const Real halving = job.softness * Real(0.6931471805599453);  // the distance that halves u
+  const Real nearest = least(d), rate = reciprocal(halving);
+  Real own = 0;
+  d.update([&](Real& value, int) { own += value = exponential((nearest - value) * rate); });
+  const Real scale = reciprocal(sum_lanes<1, Span::LANES>(own));
+  return {scale, d.lane == 0 ? nearest + halving * logarithm(job.n_centers * scale) : 0};
+}
+
+// Klawonn and Höppner's memberships, in proportion to how far d_min / d is above a threshold.
+template <class Span>
+INLINE Share polynomial_shares(Span& d, const Job& job) {
+  const Real beta = job.softness, nearest = least(d);
+  d.update([&](Real& value, int) { value = min(nearest * reciprocal(value), Real(1)); });
+  Real threshold = beta, sum, count = 0, before;
+  do {  // the threshold only rises, so each round but the last drops a centre
+    before = count;
+    sum = count = 0;
+    d.read([&](Real ratio, int) {
+      sum += ratio > threshold ? ratio : 0;
+      count += ratio > threshold;
+    });
+    sum = sum_lanes<1, Span::LANES>(sum);
+    count = sum_lanes<1, Span::LANES>(count);
+    threshold = max(threshold, beta * sum * reciprocal(1 + (count - 1) * beta));
+  } while (__any_sync(WHOLE_WARP, count != before));
+
+  const Real scale = (1 + (count - 1) * beta) * reciprocal(sum * (1 - beta));
+  Real cost = 0;
+  d.update([&](Real& value, int) {
+    const Real u = min(max(value - threshold, Real(0)) * scale, Real(1));
+    const Real share = u * ((1 - beta) * u + 2 * beta);
+    cost += share * reciprocal(max(value, SMALLEST));
+    value = SWEEP ? share : u;
+  });
+  const Real rest = SWEEP ? reciprocal(1 + beta) : 1;
+  return {rest, rest * nearest * cost};
+}
+
 // Replaces each distance by the row's weight on that centre, or outside a sweep by its membership.
 template <class Span>
 INLINE Share memberships(Span& d, const Job& job, const Model& model) {
   const int rule = rule_of(job), power = power_of(job);
+  if (rule == ENTROPY) return entropy_shares(d, job, model);
+  if (rule == POLYNOMIAL) return polynomial_shares(d, job);
   Real cost = 0;
   if (rule == POSSIBILISTIC || (rule == DAMPED && !SWEEP)) {
     d.update([&](Real& value, int c) {
@@ -137,9 +188,11 @@ INLINE void write_result(Span& d, long long row, const Job& job, const Model& mo
   const Real nearest = least(d);
   const bool valid = nearest < LARGEST, wanted = row < job.n_rows;
   if (job.output == LABELS) {
-    const bool scaled = job.rule != FUZZY;
+    const bool scaled = job.rule == POSSIBILISTIC || job.rule == DAMPED;
+    const bool offset = METRIC == MAHALANOBIS && job.rule == ENTROPY;
+    if (offset) add_offsets(d, model);
     if (scaled) d.update([&](Real& value, int c) { value *= model.inverse_etas[c]; });
-    const int label = first_at(d, scaled ? least(d) : nearest);
+    const int label = first_at(d, scaled || offset ? least(d) : nearest);
     if (wanted && d.lane == 0) labels[row] = !valid ? INVALID : job.noise < nearest ? NOISE : label;
   } else if (job.output == NEAREST) {
     if (wanted && d.lane == 0) values[row] = valid ? nearest : not_a_number();

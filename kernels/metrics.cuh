@@ -1,7 +1,9 @@
-// The metrics, as `State` in values.py defines them.
+// The metrics, as the files in softmeans/models define them.
 
 // Euclidean distances as |x|² + |v|² − 2x·v take one instruction per feature and not two.
-static_assert(!EXPANDED || (!MISSING && (METRIC == EUCLIDEAN || METRIC == COSINE)));
+static_assert(!EXPANDED || (!MISSING && METRIC != MANHATTAN && METRIC != MAHALANOBIS));
+
+constexpr bool REWRITES_ROWS = METRIC == COSINE || METRIC == CORRELATION || MISSING;
 
 template <class Span>
 INLINE Real squared_length(Span& x) {
@@ -36,14 +38,38 @@ INLINE Real mark_present(Span& x, Real* present) {
   return sum_lanes<1, Span::LANES>(count);
 }
 
+// Correlation: gives the `count` values present in a row a mean of 0 and a standard deviation of 1.
+// Mapped to [0, 1] first, a row neither overflows nor loses its shape to a large mean.
+template <class Span>
+INLINE void standardize(Span& x, const Real* present, Real count) {
+  const auto known = [&](int f) { return MISSING ? present[f] != 0 : f < D; };
+  Real low = infinity(), minus_high = infinity(), sum = 0, squares = 0;
+  x.read([&](Real value, int f) {
+    low = known(f) ? min(low, value) : low;
+    minus_high = known(f) ? min(minus_high, -value) : minus_high;
+  });
+  low = least_lane<Span::LANES>(low);
+  const Real range = -least_lane<Span::LANES>(minus_high) - low;
+  const Real shrink = reciprocal(min(range, LARGEST));
+  x.update([&](Real& value, int f) { sum += value = known(f) ? (value - low) * shrink : 0; });
+  const Real mean = sum_lanes<1, Span::LANES>(sum) * reciprocal(count);
+  x.read([&](Real value, int f) { squares += known(f) ? (value - mean) * (value - mean) : 0; });
+  const Real factor = rsqrt(sum_lanes<1, Span::LANES>(squares) * reciprocal(count - 1));
+  // A constant row has no result, but at weight 0 it may be swept, and must add no NaN to the sums.
+  const bool ignored = SWEEP && range == 0;
+  x.update([&](Real& value, int f) { value = known(f) && !ignored ? (value - mean) * factor : 0; });
+}
+
 // Readies a row for its metric. Returns the one fact about it that later stages need: the number
 // of values present, or |x|² for expanded distances.
 template <class Span>
 INLINE Real prepare_row(Span& x, Real* present) {
   if constexpr (METRIC == COSINE) make_unit(x);
-  if constexpr (MISSING) return mark_present(x, present);
+  Real count = D;
+  if constexpr (MISSING) count = mark_present(x, present);
+  if constexpr (METRIC == CORRELATION) standardize(x, present, count);
   if constexpr (EXPANDED) return squared_length(x);
-  return 0;
+  return MISSING ? count : 0;
 }
 
 // One feature's part in a distance. `present` counts only with missing values.

@@ -130,7 +130,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
       load_tile<TILE_ROWS, X_STRIDE>(tile.xs, rows, first_row(turn), job, model);
       __syncthreads();  // the rows are in
       const Real fact = prepare_tile_row(tile, own_row());
-      if constexpr (METRIC == COSINE || MISSING) __syncthreads();  // the rows are rewritten
+      if constexpr (REWRITES_ROWS) __syncthreads();  // the rows are rewritten
       measure(tile, job, model, worker());
       __syncthreads();  // the distances are in
       const int r = own_row();

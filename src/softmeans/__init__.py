@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from softmeans.api import load, predict_file, save, select, validity
     from softmeans.estimators import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
+    from softmeans.estimators.fuzzifiers import PolynomialCMeans, SoftKMeans
+    from softmeans.estimators.gath_geva import GathGeva
     from softmeans.segmentation import segment
     from softmeans.solver import CollapseWarning
 
 __all__ = [
     "CollapseWarning",
     "FuzzyCMeans",
+    "GathGeva",
     "GustafsonKessel",
     "KMeans",
+    "PolynomialCMeans",
     "PossibilisticCMeans",
+    "SoftKMeans",
     "load",
     "predict_file",
     "save",

@@ -11,11 +11,13 @@ import numpy as np
 
 from softmeans import models
 from softmeans.models.base import Geometry, Rule
+from softmeans.models.polynomial import MOST_BETA, USUAL_BETA
 
 CHOICES = {
     "stop": ("centers", "memberships"),
     "solver": ("auto", "bezdek", "quick"),
     "backend": ("auto", "cpu", "cuda"),
+    "output": ("distances", "memberships"),
 }
 AUTO_TOL = 1e-4
 INITS = ("k-means++", "random", "random-partition")
@@ -48,6 +50,10 @@ class Params:
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     verbose: bool = False
     column_scales: tuple[float, ...] | None = None
+    temperature: float | Literal["auto"] = "auto"
+    beta: float | Literal["auto"] = USUAL_BETA
+    fixed_centers: Any = None
+    output: str = "distances"
 
     def __post_init__(self) -> None:
         of_models = {"algorithm": tuple(models.ALGORITHMS), "metric": models.metrics()}
@@ -59,6 +65,7 @@ class Params:
             if not allowed(getattr(self, name)):
                 raise _refusal(name, rule, getattr(self, name))
         self._check_init()
+        self._check_fixed_centers()
         self._check_combinations()
 
     @property
@@ -110,9 +117,34 @@ class Params:
         if not np.isfinite(centers).all():
             raise ValueError(f"init must be {rule}; it holds NaN or infinity.")
 
+    def _check_fixed_centers(self) -> None:
+        if self.fixed_centers is None:
+            return
+        rule = "a finite array of shape (k, n_features), with k from 1 to n_clusters"
+        try:
+            centers = np.asarray(self.fixed_centers, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise _refusal("fixed_centers", rule, self.fixed_centers) from None
+        if isinstance(self.n_clusters, str):
+            raise ValueError('fixed_centers needs a number of clusters; replace n_clusters="auto".')
+        if centers.ndim != 2 or not 1 <= len(centers) <= self.n_clusters:
+            raise ValueError(
+                f"fixed_centers must be {rule}; got shape {centers.shape} "
+                f"with n_clusters={self.n_clusters}."
+            )
+        if not np.isfinite(centers).all():
+            raise ValueError(f"fixed_centers must be {rule}; it holds NaN or infinity.")
+        if len(np.unique(centers, axis=0)) < len(centers):
+            raise ValueError("fixed_centers has two equal rows; leave one out.")
+
     def _check_combinations(self) -> None:
         algorithm = models.ALGORITHMS[self.algorithm]
-        title = algorithm.title
+        title, own = algorithm.title, self.rule.parameter
+        for name in {"temperature", "beta"} - {own}:
+            if getattr(self, name) != getattr(Params, name):
+                raise ValueError(f"{title} takes no {name}; leave it out.")
+        if algorithm.m == models.UNUSED_M and self.m != "auto":
+            raise ValueError(f"{title} takes no m; " + (f"set {own}." if own else "leave it out."))
         if algorithm.m is not None and self.m not in (algorithm.m, "auto"):
             raise ValueError(
                 f"{title} is m = {algorithm.m:g}; got m={self.m!r}. "
@@ -172,6 +204,14 @@ _RANGES = {
     "noise_distance": (
         lambda d: d is None or _is_auto(d) or (_at_least(d, 0) and d > 0),
         'a finite number > 0, "auto" or None',
+    ),
+    "temperature": (
+        lambda t: _is_auto(t) or (_at_least(t, 0) and t > 0),
+        'a finite number > 0 or "auto"',
+    ),
+    "beta": (
+        lambda beta: _is_auto(beta) or (_at_least(beta, 0) and beta <= MOST_BETA),
+        f'a number from 0 to {MOST_BETA} or "auto"',
     ),
     "classic": (lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
     "n_init": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 Array = Any  # a NumPy array, or an array in a GPU's memory
 Floats = NDArray[np.float64]
 # The kernels' names for the geometries and the rules in `softmeans.models`.
-Metric = Literal["euclidean", "manhattan", "cosine", "mahalanobis"]
-Rule = Literal["fuzzy", "possibilistic", "damped"]
+Metric = Literal["euclidean", "manhattan", "cosine", "correlation", "mahalanobis"]
+Rule = Literal["fuzzy", "possibilistic", "damped", "entropy", "polynomial"]
 Output = Literal["labels", "nearest", "squared", "distances", "memberships"]
 
 FLOAT64 = np.dtype(np.float64)
@@ -86,6 +86,8 @@ class State:
     missing: bool = False
     noise: float = np.inf
     arrays: Mapping[str, Floats] = field(default_factory=dict)  # of both; each is (C, ...)
+    softness: float = 0.0  # what a rule reads in place of m: a temperature, or β
+    n_fixed: int = 0  # the first centres, which no update moves
 
     def moved(self, centers: Floats, **arrays: Floats) -> "State":
         """Return this model elsewhere; several times as fast as `dataclasses.replace`."""
@@ -96,18 +98,23 @@ class State:
         return state
 
     def selected(self, clusters: Any) -> "State":
-        """Return the model of these clusters alone, in this order."""
+        """Return the model of these clusters alone, in this order and none of them fixed."""
         arrays = {name: array[clusters] for name, array in self.arrays.items()}
-        return self.moved(self.centers[clusters], **arrays)
+        state = self.moved(self.centers[clusters], **arrays)
+        return replace(state, n_fixed=0) if self.n_fixed else state
 
     def widened(self) -> "State":
         """Return this model computing in float64."""
         return replace(self, frame=replace(self.frame, dtype=FLOAT64))
 
     def as_centers(self, points: Array, fill: Floats | float = 0.0) -> Floats:
-        """Return (n, D) points in the input's units as centres, with `fill` for missing values."""
-        centers = self.geometry.normalize(self.frame.inward(points))
+        """Return (n, D) rows in the input's units as centres, with `fill` for missing values."""
+        centers = self.geometry.prepare(self.frame.inward(points))
         return np.where(np.isnan(centers), fill, centers) if self.missing else centers
+
+    def given_centers(self, points: Array) -> Floats:
+        """Return a user's (n, D) centres, which are in the input's units, in the frame."""
+        return self.geometry.adopt(self.frame.inward(points))
 
     # What the kernels read.
 
@@ -128,6 +135,11 @@ class State:
     def whiteners(self) -> Floats | None:
         """The clusters' shapes, (C, D, D) and lower triangular, if the geometry has them."""
         return self.arrays.get("whiteners")
+
+    @property
+    def offsets(self) -> Floats | None:
+        """What the entropy rule adds to whitened distances, (C,), if the geometry has that."""
+        return self.arrays.get("offsets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,12 +195,18 @@ class Result:
     @property
     def centers(self) -> Floats:
         """The centres, (C, D), in the input's units."""
-        return self.state.frame.outward(self.state.centers)
+        state = self.state
+        centers = state.frame.outward(state.centers)
+        if k := state.n_fixed:  # the way through the frame may have rounded them
+            given = np.asarray(self.params.fixed_centers, np.float64)
+            np.copyto(centers[:k], given, where=state.frame.inward(given) == state.centers[:k])
+        return centers
 
     def reordered(self, order: NDArray[np.intp]) -> "Result":
         """Return the same model, whose cluster i is this one's cluster order[i]."""
         covariances = None if self.covariances is None else self.covariances[order]
         state, mass = self.state.selected(order), self.mass[order]
+        state = replace(state, n_fixed=self.state.n_fixed)
         return replace(self, state=state, mass=mass, covariances=covariances)
 
 

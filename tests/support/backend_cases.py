@@ -17,6 +17,14 @@ MODELS = {
     "possibilistic": {"rule": "possibilistic"},
     "damped": {"rule": "damped"},
 }
+# These are tested at one m, which most of them ignore.
+FAMILY = {
+    "correlation": {"metric": "correlation"},
+    "correlation-missing": {"metric": "correlation", "missing": True},
+    "entropy": {"rule": "entropy", "softness": 7.0},
+    "polynomial": {"rule": "polynomial", "softness": 0.1},
+    "gath-geva": {"metric": "gaussian", "rule": "posterior", "softness": 2.0},
+}
 
 
 def make_case(shape, dtype, m, **model):
@@ -26,15 +34,19 @@ def make_case(shape, dtype, m, **model):
     centers = rng.normal(size=(c, d)).astype(dtype).astype(float)
     if model.get("metric") == "cosine":
         centers = oracle.unit_rows(centers)
-    elif n > 1:
+    elif n > 1 and model.get("metric") != "correlation":
         rows[0] = centers[-1]  # the textbook formula is 0/0 here
-    if model.get("metric") == "mahalanobis":
+    if model.get("metric") in ("mahalanobis", "gaussian"):
         model["whiteners"] = np.tril(rng.normal(size=(c, d, d))) / d + np.eye(d)
-    if "rule" in model:
+    if model.get("metric") == "gaussian":
+        model["offsets"] = rng.uniform(-1, 3, c)
+    if model.get("rule") in ("possibilistic", "damped"):
         model["etas"] = rng.uniform(1, 3, c) * d
     if model.get("missing"):
         rows[rng.random((n, d)) < 0.2] = np.nan
         rows[n // 2] = np.nan
+        if model.get("metric") == "correlation":
+            rows[(~np.isnan(rows)).sum(axis=1) == 1] = np.nan
     block = Block(rows, rng.uniform(0, 2, n))
     return block, make_state(plain_frame(d, dtype), centers, m, **model)
 
@@ -44,7 +56,8 @@ def oracle_pass(block, state):
     weights = np.ones(len(block)) if block.weights is None else block.weights
     return oracle.one_pass(
         frame.inward(block.rows), state.centers, state.m, weights * frame.weight_scale,
-        state.metric, state.rule_name, state.noise, state.etas, state.whiteners,
+        state.metric, state.rule_name, state.noise, state.etas, state.whiteners, state.softness,
+        state.offsets,
     )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from pytest import importorskip
 from states import make_state, plain_frame
 
+import softmeans
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
 
 NAMES = ("a", "b", "c", "d")
@@ -23,6 +24,10 @@ MODELS = {
     "possibilistic": (PossibilisticCMeans, {}),
     "classic": (PossibilisticCMeans, {"classic": True}),
     "gustafson-kessel": (GustafsonKessel, {}),
+    "correlation": (FuzzyCMeans, {"metric": "correlation"}),
+    "soft": (softmeans.SoftKMeans, {}),
+    "polynomial": (softmeans.PolynomialCMeans, {}),
+    "gath-geva": (softmeans.GathGeva, {}),
 }
 
 

@@ -9,9 +9,22 @@ def unit_rows(x):
     return x / np.linalg.norm(x, axis=1, keepdims=True)
 
 
+def standard_rows(x):
+    """As Mfuzz's `standardise`: by the mean and the sample deviation of the values present."""
+    z = np.full_like(x, np.nan)
+    for row, out in zip(x, z, strict=True):
+        if len(known := row[~np.isnan(row)]):
+            out[:] = (row - known.mean()) / known.std(ddof=1)
+    return z
+
+
+def prepared(x, metric):
+    return {"cosine": unit_rows, "correlation": standard_rows}.get(metric, np.asarray)(x)
+
+
 def squared_distances(x, centers, metric="euclidean", whiteners=None):
     """(n, C); NaN is missing, by the partial distances of Hathaway and Bezdek (2001)."""
-    x = unit_rows(x) if metric == "cosine" else x
+    x = prepared(x, metric)
     present = (~np.isnan(x)).sum(axis=1)
     stretch = x.shape[1] / np.maximum(present, 1)
     columns = []
@@ -37,9 +50,28 @@ def memberships(d, m):
     return u
 
 
+def softmax(scores):
+    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def polynomial_memberships(d, beta):
+    """Klawonn and Höppner (2003): drop the farthest cluster until no membership is negative."""
+    u = memberships(d, 2)
+    for row, out in zip(d, u, strict=True):
+        order = np.argsort(row)
+        for count in range(len(row) if row.all() else 0, 0, -1):
+            near = row[order[:count]]
+            shares = ((1 + (count - 1) * beta) / (near * (1 / near).sum()) - beta) / (1 - beta)
+            if shares[-1] >= 0:
+                out[order] = np.pad(shares, (0, len(row) - count))
+                break
+    return u
+
+
 def one_pass(
     x, centers, m, weights=None, metric="euclidean", rule="fuzzy", noise=np.inf, etas=None,
-    whiteners=None,
+    whiteners=None, softness=None, offsets=None,
 ):  # fmt: skip
     """Everything that one pass over the rows can give."""
     x, centers = np.asarray(x, float), np.asarray(centers, float)
@@ -53,6 +85,15 @@ def one_pass(
     elif rule == "damped":
         fuzzy, u = memberships(d, m) ** m, 1 / (1 + d / etas)
         rule_weight, cost = fuzzy * u**2, fuzzy * (u**2 * d + etas * (1 - u) ** 2)
+    elif rule == "entropy":
+        shifted = d if offsets is None else d + offsets
+        rule_weight = u = softmax(-shifted / softness)
+        labels = shifted.argmin(axis=1)
+        cost = u * shifted + softness * u * np.log(np.maximum(u * len(centers), 1e-300))
+    elif rule == "polynomial":
+        u = polynomial_memberships(d, softness)
+        rule_weight = (1 - softness) / (1 + softness) * u**2 + 2 * softness / (1 + softness) * u
+        cost = rule_weight * d
     elif np.isfinite(noise):  # Davé (1991)
         with_noise = np.column_stack([d, np.full(len(d), noise)])
         u = memberships(with_noise, m)
@@ -62,7 +103,7 @@ def one_pass(
     else:
         u = memberships(d, m)
         rule_weight, cost = u**m, u**m * d
-    x = unit_rows(x) if metric == "cosine" else x
+    x = prepared(x, metric)
     present, a = ~np.isnan(x), rule_weight * weights[:, None]
     scatter = None
     if metric == "mahalanobis":

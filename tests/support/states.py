@@ -11,9 +11,10 @@ def plain_frame(d, dtype):
 
 
 def make_state(
-    frame, centers, m, metric="euclidean", rule="fuzzy", missing=False, noise=np.inf, **arrays
-):
-    """`arrays` may hold etas and whiteners; None leaves one out."""
+    frame, centers, m, metric="euclidean", rule="fuzzy", missing=False, noise=np.inf,
+    softness=0.0, **arrays,
+):  # fmt: skip
+    """`arrays` may hold etas, whiteners and offsets; None leaves one out."""
     arrays = {name: array for name, array in arrays.items() if array is not None}
     geometry = geometry_named(metric)
-    return State(frame, centers, geometry, rule_named(rule), m, missing, noise, arrays)
+    return State(frame, centers, geometry, rule_named(rule), m, missing, noise, arrays, softness)

@@ -45,16 +45,20 @@ class Model(NamedTuple):
     scale: Floats  # (D,)
     centers: Floats  # (C, D)
     whiteners: Floats  # (C, D, D)
+    offsets: Floats  # (C,), wherever there are whiteners
     etas: Floats  # (C,)
 
     @classmethod
     def of(cls, state: State) -> "Model":
-        whiteners, etas = state.whiteners, state.etas
+        whiteners, offsets, etas = state.whiteners, _ABSENT, state.etas
+        if whiteners is not None:
+            offsets = np.zeros(len(whiteners)) if state.offsets is None else state.offsets
         return cls(
             state.frame.origin,
             state.frame.scale,
             state.centers,
             _ABSENT if whiteners is None else whiteners,
+            offsets,
             _ABSENT if etas is None else etas,
         )
 
@@ -83,6 +87,7 @@ def model_layout(
         scale=(width,),
         centers=(n_centers, width),
         whiteners=(n_centers if whitened else 0, width, width),
+        offsets=(n_centers if whitened else 0,),
         etas=(n_centers,),
         **extra,
     )

@@ -12,13 +12,17 @@ def fit(
     algorithm: options.Algorithm = options.AlgorithmName["fcm"],
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
+    temperature: options.Temperature = "auto",
+    beta: options.Beta = "0.5",
     choice: options.Choice,
     outputs: options.Outputs,
     form: options.Form,
     solving: options.Solving,
 ) -> None:
     """Cluster the rows of a table."""
-    params = solving.params(clusters, m, noise_distance, algorithm=algorithm, metric=metric)
+    params = solving.params(
+        clusters, m, noise_distance, temperature, beta, algorithm=algorithm, metric=metric
+    )
     from softmeans.cli.outcome import fit_table
 
     fit_table(table, form, choice, params, outputs)

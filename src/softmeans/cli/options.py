@@ -47,6 +47,12 @@ NoiseDistance = Annotated[
     str | None,
     Option(metavar="D|auto", help="Rows farther than this from every centre go to cluster -1."),
 ]
+Temperature = Annotated[
+    str, Option(metavar="T|auto", help="For --algorithm soft: a squared distance; more is softer.")
+]
+Beta = Annotated[
+    str, Option(metavar="B|auto", help="For --algorithm polynomial: 0 to 0.99; more is harder.")
+]
 Backend = Annotated[BackendName, Option(help="Where to compute.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads; all by default.")]
 Out = Annotated[
@@ -127,13 +133,18 @@ class Solving(NamedTuple):
     backend: Backend = BackendName.auto
     threads: Threads = None
 
-    def params(self, clusters: str, m: str, noise: str | None = None, **names: StrEnum) -> "Params":
+    def params(
+        self, clusters: str, m: str, noise: str | None = None, temperature: str = "auto",
+        beta: str = "0.5", **names: StrEnum,
+    ) -> "Params":  # fmt: skip
         """Return the fit's parameters. `names` may hold the algorithm and the metric."""
         from softmeans.params import Params
 
         given: dict[str, Any] = {name: choice.value for name, choice in names.items()}
         given["n_clusters"] = number_or_auto(clusters, "-c", int)
         given["m"] = number_or_auto(m, "-m")
+        given["temperature"] = number_or_auto(temperature, "--temperature")
+        given["beta"] = number_or_auto(beta, "--beta")
         if noise is not None:
             given["noise_distance"] = number_or_auto(noise, "--noise-distance")
         given["tol"] = number_or_auto(self.tol, "--tol")

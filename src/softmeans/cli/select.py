@@ -29,6 +29,8 @@ def select(
     algorithm: options.Algorithm = options.AlgorithmName["fcm"],
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
+    temperature: options.Temperature = "auto",
+    beta: options.Beta = "0.5",
     choice: options.Choice,
     outputs: options.Outputs,
     form: options.Form,
@@ -36,7 +38,9 @@ def select(
 ) -> None:
     """Try several numbers of clusters, and keep the best."""
     counts = _parse_counts(candidates or "2-10")
-    params = solving.params(str(counts[-1]), m, noise_distance, algorithm=algorithm, metric=metric)
+    params = solving.params(
+        str(counts[-1]), m, noise_distance, temperature, beta, algorithm=algorithm, metric=metric
+    )
     from softmeans.cli.outcome import fit_table
 
     def counts_for(n_rows: int) -> list[int]:

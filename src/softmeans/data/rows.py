@@ -117,6 +117,15 @@ class Rows:
             return None
         return self.missing().all(axis=1)
 
+    def constant(self) -> Array | None:
+        """Return (n,) flags of the rows whose values are all equal, or None if none can be."""
+        first, last, where = self.values[:, 0], self.values[:, -1], self._backend.xp.where
+        if bool(((first < last) | (first > last)).all()):
+            return None
+        missing = self.missing()
+        low = where(missing, np.inf, self.values).min(axis=1)
+        return low == where(missing, -np.inf, self.values).max(axis=1)
+
     def all_zero(self) -> Array | None:
         """Return (n,) flags of the rows of zeros, or None if the first column rules it out."""
         return ~(self.values != 0).any(axis=1) if bool((self.values[:, 0] == 0).any()) else None

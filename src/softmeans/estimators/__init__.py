@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from softmeans.estimators.base import Clusterer
 from softmeans.estimators.docstrings import documented
+from softmeans.estimators.fuzzifiers import PolynomialCMeans as PolynomialCMeans
+from softmeans.estimators.fuzzifiers import SoftKMeans as SoftKMeans
+from softmeans.estimators.gath_geva import GathGeva as GathGeva
 from softmeans.params import Params
 from softmeans.values import Floats, Result
 

@@ -23,6 +23,7 @@ from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
 from softmeans.params import Params
 from softmeans.solver import Learner, fit, partial_fit, predict_all, score
+from softmeans.solver.given import from_centers
 from softmeans.values import Array, Floats, Output, Result
 
 _PARAMETERS = {field.name for field in fields(Params)}
@@ -37,6 +38,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_clusters: int | str = Params.n_clusters
     _: KW_ONLY
     init: Any = Params.init
+    fixed_centers: Any = Params.fixed_centers
     n_init: int = Params.n_init
     max_iter: int = Params.max_iter
     tol: float | str = Params.tol
@@ -48,6 +50,34 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     checkpoint: Any = Params.checkpoint
     random_state: Any = Params.random_state
     verbose: bool = Params.verbose
+    output: str = Params.output
+
+    @classmethod
+    def from_centers(cls, centers: Any, **params: Any) -> Self:
+        """Return a model that predicts by these centres, with no fit.
+
+        Parameters
+        ----------
+        centers : array or frame of shape (C, D)
+            In the input's units. They keep their order, and a frame's columns name the features.
+        **params
+            The estimator's other parameters. m="auto" is 2, and no other "auto" can be decided.
+
+        Returns
+        -------
+        estimator
+        """
+        checker = cls()
+        points = np.array(checked_table(checker, centers, reset=True), np.float64)
+        if not np.isfinite(points).all():
+            raise ValueError("The centres must be finite; they hold NaN or infinity.")
+        if params.setdefault("n_clusters", len(points)) != len(points):
+            raise ValueError(f"There are {len(points)} centres; leave out n_clusters.")
+        names = getattr(checker, "feature_names_in_", None)
+        estimator = cls(**params)
+        columns = None if names is None else tuple(names.tolist())
+        estimator._adopt(from_centers(points, estimator._params(), columns))
+        return estimator
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, init_memberships: Any = None
@@ -121,7 +151,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         state, centers = self._fitted().state, from_device(centers)
         if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
             raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
-        self._adopt(replace(self.result_, state=state.moved(state.as_centers(centers))))
+        self._adopt(replace(self.result_, state=state.moved(state.given_centers(centers))))
 
     @classmethod
     def _from_result(cls, result: Result) -> Self:
@@ -156,7 +186,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._learner: Learner | None = learner
         self.n_clusters_, self.n_features_in_ = result.state.centers.shape
         self._n_features_out = self.n_clusters_
-        self.objective_, self.m_, self.backend_ = result.objective, result.state.m, result.backend
+        self.objective_, self.backend_ = result.objective, result.backend
+        if models.ALGORITHMS[self._algorithm].m != models.UNUSED_M:
+            self.m_ = result.state.m
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self.history_ = np.array(result.history)
         self.__dict__.pop("feature_names_in_", None)

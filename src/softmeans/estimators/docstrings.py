@@ -13,14 +13,24 @@ PARAMETERS = {
     "m": """float or "auto"
         The fuzzifier: 1 is hard, and more is softer. "auto" is 2, or the largest value below
         it that keeps the clusters apart.""",
-    "metric": """{"euclidean", "cosine", "manhattan"}
-        The distance between a row and a centre. The cosine metric takes no missing values.""",
+    "temperature": """float or "auto"
+        In the units of a squared distance; more is softer. "auto" is twice the variance of a
+        column within k-means clusters, or less if two clusters would merge at that.""",
+    "beta": """float or "auto"
+        From 0, which is fuzzy c-means at m = 2, to 0.99, which is nearly k-means. A cluster gets
+        exactly 0 if its squared distance is over 1 / beta times the least. "auto" is 0.5, or
+        more if clusters would merge at that, as a few in hundreds of dimensions do.""",
+    "metric": """{"euclidean", "cosine", "manhattan", "correlation"}
+        The distance between a row and a centre. The cosine metric takes no missing values.
+        "correlation" standardises each row, and its centres are in those units.""",
     "noise_distance": """float, "auto" or None
         Rows farther than this from every centre get the label -1, and hardly move a centre.""",
     "classic": """bool
         Use the form of Krishnapuram and Keller (1993), whose centres tend to coincide.""",
     "init": """{"k-means++", "random", "random-partition"} or array of shape (C, D)
         The first centres. An array keeps its order; otherwise clusters are sorted by centre.""",
+    "fixed_centers": """array of shape (k, D) or None
+        The first k centres, which stay where they are while the others are fitted.""",
     "n_init": """int
         The number of starts. The run with the least objective is kept.""",
     "max_iter": """int
@@ -46,6 +56,8 @@ PARAMETERS = {
         Seeds the samples and the first centres. None gives a new seed each time.""",
     "verbose": """bool
         Print progress on standard error.""",
+    "output": """{"distances", "memberships"}
+        What `transform` returns.""",
 }
 
 ATTRIBUTES = """\
@@ -62,7 +74,7 @@ n_iter_ : int
 converged_ : bool
     Whether the stopping rule was met.
 m_ : float
-    The fuzzifier that was used.
+    The fuzzifier that was used, in models that have one.
 n_clusters_ : int
     The number of clusters that was used.
 backend_ : str

@@ -86,7 +86,7 @@ def plain(value: Any) -> Any:
         fields = {"frame": value.frame, "centers": value.centers, "m": value.m}
         fields |= {"metric": value.geometry.name, "rule": value.rule.name}
         fields |= {"missing": value.missing, "noise": value.noise, "arrays": value.arrays}
-        return plain(fields)
+        return plain(fields | {"softness": value.softness})
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if dataclasses.is_dataclass(value):
@@ -135,6 +135,9 @@ def _result(saved: Document) -> Result:
     c, d = state.centers.shape
     params = _params(_exactly(dict, saved, "params"))
     _require(params.column_scales is None or len(params.column_scales) == d, "column_scales")
+    if params.fixed_centers is not None:
+        _require(params.fixed_centers[:c].shape == (len(params.fixed_centers), d), "fixed_centers")
+        state = dataclasses.replace(state, n_fixed=len(params.fixed_centers))
     mass = _floats(saved, "mass", (c, None))
     _require(mass.shape[1] in (1, d) and (mass >= 0).all(), "mass")
     present = (name for name in SECTIONS if saved.get(name) is not None)
@@ -184,6 +187,8 @@ def _params(saved: Document) -> Params:
     values = dict(saved)
     if isinstance(saved.get("init"), list):
         values["init"] = _floats(saved, "init", (None, None))
+    if saved.get("fixed_centers") is not None:
+        values["fixed_centers"] = _floats(saved, "fixed_centers", (None, None))
     if saved.get("column_scales") is not None:
         values["column_scales"] = tuple(_floats(saved, "column_scales", (None,)).tolist())
     return Params(**values)
@@ -205,11 +210,12 @@ def _state(saved: Document) -> State:
         missing=_exactly(bool, saved, "missing"),
         noise=float(_floats(saved, "noise", (), finite=False)),
         arrays={name: _floats(arrays, name, (c, *[d] * count)) for name, count in axes.items()},
+        softness=float(_floats(saved, "softness", ())) if "softness" in saved else 0.0,
     )
     _require(state.m > 1 or (state.m == 1 and rule.takes_m_of_1), "m")
     _require(state.noise >= 0, "noise")
     _require(geometry.takes_missing or not state.missing, "missing")
-    _require(rule.accepts(state.arrays), ", ".join(rule.arrays))
+    _require(rule.accepts(state), ", ".join(rule.arrays) or "softness")
     return state
 
 

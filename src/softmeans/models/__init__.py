@@ -22,22 +22,31 @@ class Algorithm(NamedTuple):
     m: float | None = None  # None leaves it to the parameter `m`
 
 
+UNUSED_M = 2.0  # for rules that have no m: to the solver it says only that they are not hard
 ALGORITHMS = {
     "fcm": Algorithm("Fuzzy c-means"),
     "kmeans": Algorithm("k-means", m=1.0),
     "pcm": Algorithm("Possibilistic c-means", rule="damped", classic_rule="possibilistic"),
     "gk": Algorithm("Gustafson-Kessel", geometry="mahalanobis"),
+    "soft": Algorithm("Soft k-means", rule="entropy", m=UNUSED_M),
+    "polynomial": Algorithm("Polynomial c-means", rule="polynomial", m=UNUSED_M),
+    "gg": Algorithm("Gath-Geva", rule="posterior", geometry="gaussian", m=UNUSED_M),
 }
 GEOMETRIES = {
     "euclidean": "softmeans.models.euclidean:Euclidean",
     "cosine": "softmeans.models.cosine:Cosine",
     "manhattan": "softmeans.models.manhattan:Manhattan",
+    "correlation": "softmeans.models.correlation:Correlation",
     "mahalanobis": "softmeans.models.mahalanobis:Mahalanobis",
+    "gaussian": "softmeans.models.gaussian:Gaussian",
 }
 RULES = {
     "fuzzy": "softmeans.models.fuzzy:Fuzzy",
     "possibilistic": "softmeans.models.possibilistic:Possibilistic",
     "damped": "softmeans.models.damped:Damped",
+    "entropy": "softmeans.models.entropy:Entropy",
+    "polynomial": "softmeans.models.polynomial:Polynomial",
+    "posterior": "softmeans.models.posterior:Posterior",
 }
 
 

@@ -5,17 +5,19 @@ Points and centres are in the frame's coordinates.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softmeans.models import geometry_named, rule_named
 from softmeans.values import Array, Floats, State, Stats
 
 if TYPE_CHECKING:
     from softmeans.data.rows import Rows
+    from softmeans.params import Params
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Geometry(ABC):
     # Its per-cluster arrays in `State.arrays`, each with its number of axes of length D.
     arrays: ClassVar[Mapping[str, int]] = {}
     without_arrays: ClassVar[str | None] = None  # if it has any: the geometry that seeds it
+    between_centers: ClassVar[str | None] = None  # measures centres, if `prepare` would move them
 
     takes_missing = False  # NaN is a missing value, and no error
     takes_float32 = False  # float32 rows may be computed in float32
@@ -45,8 +48,16 @@ class Geometry(ABC):
         """Return d between points along the last axis, leaving any per-cluster arrays aside."""
 
     def normalize(self, points: Floats) -> Floats:
-        """Return (n, D) points as the kernels see rows, which is also the form of a centre."""
+        """Return (n, D) points in the form that a centre must have."""
         return points
+
+    def prepare(self, rows: Floats) -> Floats:
+        """Return (n, D) rows as the kernels see them."""
+        return self.normalize(rows)
+
+    def adopt(self, points: Floats) -> Floats:
+        """Return (n, D) points that a user gave as centres, which may be rows or fitted centres."""
+        return self.normalize(points)
 
     def canonical(self, points: Floats) -> Floats:
         """Return (n, D) points in a form that is equal for those at distance 0."""
@@ -68,6 +79,10 @@ class Geometry(ABC):
         """Whether an update left the per-cluster arrays within `tol`."""
         return all(np.allclose(before.arrays[k], after.arrays[k], tol, 0) for k in self.arrays)
 
+    def spread(self, state: State, stats: Stats) -> float:
+        """Return the rows' mean squared distance to their centres, the yardstick of a step."""
+        return stats.objective * stats.mass.shape[1] / max(float(stats.mass.sum()), 1e-300)
+
     def covariances(self, state: State, stats: Stats) -> Floats | None:
         """Return the clusters' (C, D, D) covariances, if the sweep gives them."""
         return None
@@ -88,6 +103,16 @@ class Geometry(ABC):
         return stats.mass
 
 
+class HardFit(NamedTuple):
+    """A hard fit of a sample, from which a rule may choose its softness. Arrays are (C,)."""
+
+    state: State
+    masses: Floats
+    mean_costs: Floats  # each cluster's mean d
+    neighbors: NDArray[np.intp]  # the nearest other centre
+    separations: Floats  # d to that one
+
+
 @dataclass(frozen=True)
 class Rule:
     """How a row's distances d_i become its memberships, its weights in the means and its cost."""
@@ -102,9 +127,12 @@ class Rule:
     # multiply instead of taking logarithms.
     m_candidates = tuple(1 + 1 / k for k in (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 100))
 
+    parameter: ClassVar[str | None] = None  # the field of `Params` that it reads in place of m
+
     takes_m_of_1 = False
     takes_noise = False  # a noise cluster may take a share of the memberships
     gradient_step = False  # its weights are ∂J/∂d_i, as quasi-Newton steps need
+    centers_may_coincide = False  # its clusters can differ all the same
     collapse_advice: ClassVar[str | None] = None  # if the rule itself makes clusters merge
 
     @property
@@ -116,16 +144,36 @@ class Rule:
         """Go on from a fit by `starts_from`, whose clusters have these (C,) mean distances d."""
         return with_rule(fitted, self)
 
-    def accepts(self, arrays: Mapping[str, Floats]) -> bool:
-        """Whether kernels can use these per-cluster arrays, which are finite and of right shape."""
+    def soften(self, state: State, params: "Params", hard: Callable[[], HardFit]) -> State:
+        """Return the model with its `softness` set. Calling `hard` may cost a fit."""
+        return state
+
+    def weights(self, memberships: Floats, state: State) -> Floats:
+        """Return the weights in the means of a partition that the user gave."""
+        return memberships**state.m
+
+    def softness_in_units(self, state: State) -> float:
+        """Return the value of `parameter` that gives this model's softness."""
+        return state.softness
+
+    def accepts(self, state: State) -> bool:
+        """Whether kernels can use this softness and these arrays, which have the right shapes."""
         return True
 
 
 def weighted_means(state: State, stats: Stats) -> Floats:
     """Return Bezdek's next centres, (C, D).
 
-    A centre with no mass stays. A coordinate that none of its rows has is the column's mean.
+    A centre that is fixed or has no mass stays. A coordinate that none of its rows has is the
+    column's mean.
     """
+    centers = _means(state, stats)
+    if state.n_fixed:
+        centers[: state.n_fixed] = state.centers[: state.n_fixed]
+    return centers
+
+
+def _means(state: State, stats: Stats) -> Floats:
     if not stats.lacks_mass():
         return stats.sums / stats.mass
     centers = np.divide(stats.sums, stats.mass, out=state.centers.copy(), where=stats.mass > 0)
@@ -155,3 +203,9 @@ def unshaped(state: State) -> State:
 
 def _kept(state: State, owner: Geometry | Rule) -> dict[str, Floats]:
     return {name: array for name, array in state.arrays.items() if name in owner.arrays}
+
+
+def for_centers(state: State) -> State:
+    """Return the model that measures points which are centres already, and not rows."""
+    name = state.geometry.between_centers
+    return state if name is None else replace(state, geometry=geometry_named(name))

@@ -47,6 +47,7 @@ class Mahalanobis(Euclidean):
         assert stats.scatter is not None
         mass = np.maximum(stats.mass, np.finfo(float).tiny)
         shift = np.where(stats.mass > 0, stats.sums / mass - state.centers, 0)
+        shift[: state.n_fixed] = 0
         spread = stats.scatter / mass[:, :, None] - shift[:, :, None] * shift[:, None, :]
         return (spread + spread.transpose(0, 2, 1)) / 2
 
@@ -59,12 +60,17 @@ class Mahalanobis(Euclidean):
 
     def apply_move(self, state: State, move: Floats, share: float) -> State:
         d, whiteners = state.centers.shape[1], state.arrays["whiteners"]
-        move = move * min(share, MOST_RESHAPING / (np.abs(move[:, d:]).max() + 1e-300))
+        move = move * self.safe_share(state, move, share)
         rows, columns = np.tril_indices(d)
         reshaping = np.zeros_like(whiteners)
         reshaping[:, rows, columns] = np.where(rows == columns, np.exp(move[:, d:]), move[:, d:])
         shift = np.linalg.solve(whiteners, move[:, :d, None])[:, :, 0]
         return state.moved(state.centers + shift, whiteners=reshaping @ whiteners)
+
+    def safe_share(self, state: State, move: Floats, share: float) -> float:
+        """Return `share`, or less if that much of the move would reshape a cluster too far."""
+        d = state.centers.shape[1]
+        return min(share, MOST_RESHAPING / (np.abs(move[:, d:]).max() + 1e-300))
 
     def preconditioner(self, state: State, stats: Stats) -> Floats:
         assert stats.scatter is not None
@@ -104,6 +110,11 @@ def _whiteners(spreads: Floats, mass: Floats, centers: Floats) -> tuple[Floats, 
     stretched = span @ own_axes * np.sqrt(sizes / own)[:, None, :]
     across = np.broadcast_to(flat * np.sqrt(sizes.mean()), (len(spreads), *flat.shape))
     maps = np.concatenate([stretched, across], axis=2).transpose(0, 2, 1)
+    return lower_triangular(maps), bounded
+
+
+def lower_triangular(maps: Floats) -> Floats:
+    """Return the lower triangular W with WᵀW = MᵀM, for each of (C, D, D) matrices M."""
     upper = np.asarray(np.linalg.qr(maps[:, :, ::-1], mode="r"))
     upper *= np.sign(upper.diagonal(axis1=1, axis2=2))[:, :, None]  # makes W unique
-    return np.ascontiguousarray(upper[:, ::-1, ::-1]), bounded
+    return np.ascontiguousarray(upper[:, ::-1, ::-1])

@@ -28,5 +28,5 @@ class Possibilistic(Rule):
         state = with_rule(fitted, self, etas=np.maximum(mean_costs, LEAST_SCALE))
         return replace(state, m=max(state.m, self.m_candidates[-1]))
 
-    def accepts(self, arrays: Mapping[str, Floats]) -> bool:
-        return bool((arrays["etas"] > 0).all())
+    def accepts(self, state: State) -> bool:
+        return bool((state.arrays["etas"] > 0).all())

@@ -22,9 +22,8 @@ class Plane:
     mean: Floats | None = None  # (D,), in the frame
     components: Floats | None = None  # (D, 2)
 
-    def place(self, points: Floats) -> Floats:
-        """Return the coordinates, (n, 1) or (n, 2), of points in the input's units."""
-        inside = self.state.as_centers(points)
+    def place(self, inside: Floats) -> Floats:
+        """Return the coordinates, (n, 1) or (n, 2), of points in the form of centres."""
         if self.mean is None or self.components is None:
             return self.state.frame.outward(inside)
         return (inside - self.mean) @ self.components * self.state.frame.unit
@@ -37,14 +36,13 @@ def lay_out(result: Result, drawn: Drawn) -> tuple[Plane, Floats]:
     """
     state, rows = result.state, drawn.rows
     labels = predict(result, Block(rows), "labels", HOST)
-    points = np.where(np.isnan(rows), result.centers[np.maximum(labels, 0)], rows)
+    points = np.where(np.isnan(rows), state.centers[np.maximum(labels, 0)], state.as_centers(rows))
     n_features = points.shape[1]
     if n_features <= 2:
         plane = Plane(state, [_name(result, column) for column in range(n_features)])
         return plane, plane.place(points)
 
-    clustered = points if (labels == NOISE).all() else points[labels != NOISE]
-    inside = state.as_centers(clustered)
+    inside = points if (labels == NOISE).all() else points[labels != NOISE]
     mean = inside.mean(axis=0)
     components, shares = _principal(inside - mean)
     # Small clusters count for more in a sample than in the data, which keeps them in view.

@@ -98,7 +98,7 @@ class _Scene:
         labels = predict(result, block, "labels", HOST)
         firmness = predict(result, block, "memberships", HOST).max(axis=1).astype(np.float64)
         noise = labels == NOISE
-        points, centers = self.points, self.plane.place(result.centers)
+        points, centers = self.points, self.plane.place(result.state.centers)
         if points.shape[1] == 1:
             points = np.column_stack([points, firmness])
             above = firmness.max() + 0.06 * (np.ptp(firmness) or 1)
@@ -200,7 +200,7 @@ def match_clusters(result: Result, reference: Result) -> NDArray[Any]:
     from scipy.spatial.distance import cdist
 
     require_features(reference, result.state.centers.shape[1])
-    theirs, ours = reference.state.centers, reference.state.as_centers(result.centers)
+    theirs, ours = reference.state.centers, reference.state.given_centers(result.centers)
     paired, numbers = linear_sum_assignment(cdist(ours, theirs, "sqeuclidean"))
     matches = np.full(len(ours), -1)
     matches[paired] = numbers

@@ -161,7 +161,8 @@ def _sorted(result: Result) -> Result:
     # As `lexsort` would, which takes 3 kB per column: these bytes sort as the floats do.
     bits = np.add(result.state.centers, 0.0, order="C").view(np.int64)
     keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
-    return result.reordered(np.argsort(keys.ravel(), kind="stable"))
+    k = result.state.n_fixed
+    return result.reordered(np.r_[:k, k + np.argsort(keys.ravel()[k:], kind="stable")])
 
 
 def _warn_if_unconverged(run: Run, params: Params) -> None:
@@ -181,7 +182,7 @@ def _warn_if_unconverged(run: Run, params: Params) -> None:
 
 def _warn_if_collapsed(run: Run, start: Start) -> None:
     problem, state = start.problem, run.point.state
-    if state.m == 1 or not softness.centers_touch(run.point):
+    if state.m == 1 or state.rule.centers_may_coincide or not softness.centers_touch(run.point):
         return
     if passes.separation(unshaped(state)) >= softness.least_separation(start.hard):
         return
@@ -193,7 +194,9 @@ def _warn_if_collapsed(run: Run, start: Start) -> None:
         advice = 'Use init="k-means++", or fewer clusters.'
     else:
         advice = "The data may have fewer clusters; ask for fewer, or for a smaller m."
-    message = f"Clusters merged at m={state.m:.4g}: their centres nearly coincide. {advice}"
+    name = state.rule.parameter or "m"
+    value = state.m if name == "m" else state.rule.softness_in_units(state)
+    message = f"Clusters merged at {name}={value:.4g}: their centres nearly coincide. {advice}"
     warnings.warn(message, CollapseWarning, stacklevel=2)
 
 

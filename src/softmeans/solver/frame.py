@@ -30,7 +30,7 @@ def choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) ->
         scale, unit, float32_will_do = _scaled(origin, gaps, survey, _stretch(params, d))
     else:
         origin, scale, unit = np.zeros(d), np.ones(d), 1.0
-        shortest = np.abs(values).max(axis=1).min()
+        shortest = np.fmin.reduce(np.fmax.reduce(np.abs(values), axis=1))
         float32_will_do = bool(1e-30 < shortest <= max(-survey.low, survey.high) < 1e30)
 
     fuzziness = 0.0 if isinstance(params.m, str) else params.m * math.log2(n_clusters + 1)

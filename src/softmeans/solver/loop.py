@@ -53,7 +53,7 @@ class Point:
             np.copyto(self.stepped.centers, state.centers, where=rounding)
         self.empty: Any = None  # a flag per cluster, if any has no rows
         if self.stats.lacks_mass():
-            empty = ~self.stats.mass.any(axis=1)
+            empty = ~self.stats.mass.any(axis=1) & (np.arange(len(self.step)) >= state.n_fixed)
             self.empty = empty if empty.any() else None
 
     @cached_property
@@ -69,13 +69,16 @@ class Point:
     @cached_property
     def spread(self) -> float:
         """The rows' mean squared distance to their centres."""
-        mass = self.stats.mass
-        return max(self.objective, 0) * mass.shape[1] / max(float(mass.sum()), 1e-300)
+        return max(self.state.geometry.spread(self.state, self.stats), 0)
 
     @cached_property
     def gain(self) -> float:
         """What Bezdek's step takes off J before the memberships follow: Σ mass × step²."""
         return float(np.einsum("ij,ij->", self.stats.mass * self.step, self.step))
+
+    def is_worse_than(self, other: "Point") -> bool:
+        """Whether J, which may be negative, is higher here by more than rounding."""
+        return self.objective > other.objective + other.epsilon * abs(other.objective)
 
     def is_fixed(self, tol: float) -> bool:
         """Whether the step is below tol × the rows' distance to their centres, or is rounding."""
@@ -196,7 +199,7 @@ def _corrected_step(
 
     end = iterate(surrogate.corrected, here, stop_cheap, MOST_CHEAP_STEPS, lbfgs).point
     there = Point(surrogate.exact, end.stepped if end.empty is None else end.state)
-    if there.objective > here.objective * (1 + here.epsilon):
+    if there.is_worse_than(here):
         if lbfgs is not None:
             lbfgs.forget()
         return Point(surrogate.exact, here.stepped), False
@@ -212,7 +215,7 @@ def _quasi_newton_step(rows: Engine | Sweep, here: Point, lbfgs: LBFGS) -> Point
         most_shift = TRUSTED_RADII * math.sqrt(here.spread) + longest_shift
         share = min(1, most_shift / (np.abs(move[:, :d]).max() + 1e-300))
         there = Point(rows, geometry.apply_move(here.state, move, share))
-        worse = there.objective > here.objective * (1 + here.epsilon)
+        worse = there.is_worse_than(here)
         if worse or there.bounded or there.empty is not None:
             lbfgs.forget()
             there = None

@@ -14,7 +14,7 @@ from softmeans.solver.predict import state_for
 from softmeans.solver.prepare import LEAST_SAMPLE, ROWS_PER_CLUSTER, SAMPLE_BYTES
 from softmeans.values import Block, Floats, Result, Stats
 
-MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic")
+MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic", "temperature", "beta")
 # The sums of the first n of N rows count (n / N)² as much, since their centres were poorer.
 FORGETTING = 2
 

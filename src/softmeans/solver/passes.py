@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
+from softmeans.models.base import for_centers
 from softmeans.solver.survey import TooFewRows
 from softmeans.values import Array, Block, Floats, State, Stats
 
@@ -126,7 +127,8 @@ def center_distances(state: State, panel: slice = slice(0, None)) -> Floats:
 
 def _centers_as_rows(state: State, panel: slice) -> tuple[Block, State]:
     d = state.centers.shape[1]
-    inside = replace(state, frame=replace(state.frame, origin=np.zeros(d), scale=np.ones(d)))
+    frame = replace(state.frame, origin=np.zeros(d), scale=np.ones(d))
+    inside = replace(for_centers(state), frame=frame)
     return Block(state.centers[panel].astype(state.frame.dtype)), inside
 
 

@@ -64,6 +64,12 @@ def score(result: Result, engine: Engine) -> float:
     return -hard.frame.objective_in_units(passes.sweep(engine, hard).objective)
 
 
+def objective_on(result: Result, engine: Engine) -> float:
+    """Return the model's J on these rows."""
+    state = state_for(result, engine)[0]
+    return state.frame.objective_in_units(passes.sweep(engine, state).objective)
+
+
 def state_for(result: Result, engine: Engine) -> tuple[State, Survey]:
     """Survey new rows, and return the model as it must be to sweep them."""
     require_features(result, engine.n_features)

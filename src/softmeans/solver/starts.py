@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from softmeans.backends import Backend, from_device
 from softmeans.data.rows import Rows
 from softmeans.engine import Engine
-from softmeans.models.base import hardened, unshaped
-from softmeans.solver import outliers, passes, seeding, swaps
+from softmeans.models.base import HardFit, hardened, unshaped
+from softmeans.solver import anchors, outliers, passes, seeding, swaps
+from softmeans.solver.given import checked_centers
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.prepare import Problem
 from softmeans.solver.sampling import Sample
@@ -47,12 +48,14 @@ class Start:
     def hard(self) -> State:
         """A hard fit of the first sample: the default start, and the yardstick of a collapse."""
         problem, rng = self.problem, self.problem.rng(SEEDING, self.number)
-        if problem.seeds_by_tree(problem.samples[0].engine, self.n_clusters):
-            fit = swaps.quick_fit if problem.mode.is_quick else swaps.hard_fit
-            return fit(problem.samples[0], problem.blank, self.n_clusters, rng)
         finds_noise = problem.params.noise_distance == "auto"
         seed = outliers.hard_fit_with_noise if finds_noise else seeding.hard_fit
-        return seed(problem.samples[0], problem.blank, self.n_clusters, rng)
+        if problem.seeds_by_tree(problem.samples[0].engine, self.n_clusters):
+            seed = swaps.quick_fit if problem.mode.is_quick else swaps.hard_fit
+        free = seed(problem.samples[0], problem.blank, self.n_clusters, rng)
+        if self._fixed is None:
+            return free
+        return anchors.hard_fit_around(problem.samples[0], free, self._fixed, rng)
 
     def state(self, m: float | None) -> State:
         """Return the first model at this m.
@@ -64,13 +67,13 @@ class Start:
         if not self.is_seeded:
             return self._unseeded(m or probe_m(problem, self.hard))
         if not problem.params.geometry.arrays:
-            return self.hard if m is None else problem.softened(self.hard, m)
+            return self.hard if m is None else self._softened(self.hard, m)
         return self._best_shapes(m or probe_m(problem, self.hard), harden=m is None)
 
     def _unseeded(self, m: float) -> State:
         problem, params = self.problem, self.problem.params
         noise = self.hard.noise if params.noise_distance == "auto" else problem.blank.noise
-        state = problem.softened(replace(problem.blank, noise=noise), m)
+        state = self._softened(replace(problem.blank, noise=noise), m)
         if self.memberships is not None:
             state = _from_memberships(problem.engine, state, self.memberships)
         elif isinstance(params.init, str):
@@ -78,23 +81,31 @@ class Start:
             rng = problem.rng(RANDOM_START, self.number)
             state = draw(problem.samples[0], state, self.n_clusters, rng)
         else:
-            given = state.moved(self._given_centers())
+            given = self._pinned(state.moved(checked_centers(params.init, "init", state)))
             return params.geometry.start(self._without_duplicates(given))
-        return self._pooled_shapes(self._without_duplicates(state))
+        return self._pooled_shapes(self._without_duplicates(self._pinned(state)))
 
-    def _given_centers(self) -> Floats:
-        centers, blank = np.asarray(self.problem.params.init, np.float64), self.problem.blank
-        if centers.shape[1] != blank.centers.shape[1]:
-            raise ValueError(
-                f"init must have shape (n_clusters, n_features) = "
-                f"({self.n_clusters}, {blank.centers.shape[1]}); got {centers.shape}."
-            )
-        undefined = blank.geometry.undefined(Rows(centers))
-        if undefined is not None and undefined.any():
-            raise ValueError(blank.geometry.undefined_because.format(row="a row of init"))
-        # A centre this far out attracts nothing either way, and its distances stay finite.
-        farthest = np.finfo(blank.frame.dtype).max ** 0.45 / centers.shape[1]
-        return blank.as_centers(centers).clip(-farthest, farthest)
+    def _softened(self, state: State, m: float) -> State:
+        state = self.problem.softened(state, m)
+        return state.rule.soften(state, self.problem.params, self._hard_fit)
+
+    def _hard_fit(self) -> HardFit:
+        hard, engine = self.hard, self.problem.samples[0].engine
+        masses = np.maximum(passes.sweep(engine, hard).mass.mean(axis=1), 1e-300)
+        with np.errstate(invalid="ignore"):  # a fixed centre may have no rows
+            costs = np.nan_to_num(passes.mean_costs(engine, hard))
+        squared = passes.center_distances(hard)
+        return HardFit(hard, masses, costs, squared.argmin(axis=1), squared.min(axis=1))
+
+    @cached_property
+    def _fixed(self) -> Floats | None:
+        given = self.problem.params.fixed_centers
+        if given is None:
+            return None
+        return checked_centers(given, "fixed_centers", self.problem.blank)
+
+    def _pinned(self, state: State) -> State:
+        return state if self._fixed is None else anchors.pinned(state, self._fixed)
 
     def _without_duplicates(self, state: State) -> State:
         """Move duplicate centres apart, as the iteration never would."""
@@ -114,7 +125,7 @@ class Start:
         whole = geometry.start(replace(state.selected([0]), noise=np.inf))
         whole = geometry.update(whole, passes.sweep(self.problem.samples[0].engine, whole))[0]
         copies = whole.selected([0] * len(state.centers))
-        return replace(copies, centers=state.centers, noise=state.noise)
+        return replace(copies, centers=state.centers, noise=state.noise, n_fixed=state.n_fixed)
 
     def _best_shapes(self, m: float, harden: bool) -> State:
         """Try random starts beside `hard`, which cuts long clusters across and would stay so.
@@ -122,7 +133,7 @@ class Start:
         With `harden` they are compared, and returned, as hard fits, since blurring lowers J.
         """
         problem, sample = self.problem, self.problem.samples[0]
-        seeded, rng = problem.softened(self.hard, m), problem.rng(RANDOM_START, self.number)
+        seeded, rng = self._softened(self.hard, m), problem.rng(RANDOM_START, self.number)
 
         def settle(state: State) -> Point:
             return iterate(sample.engine, state, stop_on_centers(SHAPE_TOL), SHAPE_STEPS).point
@@ -132,7 +143,7 @@ class Start:
         if len(sample.rows) >= ROWS_PER_DIMENSION * seeded.centers.size:
             pooled = self._pooled_shapes(seeded)
             for draw in (_random_partition, _random_rows) * SHAPE_STARTS:
-                point = settle(draw(sample, pooled, self.n_clusters, rng))
+                point = settle(self._pinned(draw(sample, pooled, self.n_clusters, rng)))
                 points.append(settle(hardened(point.stepped)) if harden else point)
         return min(points, key=lambda point: point.objective).stepped
 
@@ -183,7 +194,7 @@ def _partition_sums(
     def of_piece(piece: Block) -> Stats:
         rows = Rows(piece.rows, backend).on_host()
         weights = memberships[piece.offset : piece.offset + len(piece)].astype(np.float64)
-        weights = weights**state.m
+        weights = state.rule.weights(weights, state)
         if piece.weights is not None:
             weights *= backend.to_host(piece.weights)[:, None]
         mass = weights.T @ ~rows.missing() if state.missing else weights.sum(axis=0)[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
-from softmeans.models.base import hardened, unshaped, with_rule
+from softmeans.models.base import for_centers, hardened, unshaped, with_rule
 from softmeans.solver import passes
 from softmeans.solver.predict import state_for
 from softmeans.solver.sampling import Sample, uniform_sample
@@ -43,7 +43,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
     coefficient = float(squares / weight)
 
     mean = frame.outward(whole.geometry.update(whole, whole_stats)[0].centers)
-    from_mean = HOST.assign(Block(mean), state, "squared")[0]
+    from_mean = HOST.assign(Block(mean), for_centers(state), "squared")[0]
     between = float(stats.mass.mean(axis=1) @ from_mean)
     separation = passes.separation(state) * float(weight) * frame.weight_scale
     several = count > 1

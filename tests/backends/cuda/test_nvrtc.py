@@ -28,6 +28,11 @@ MODELS = {
     "missing-noise": ({"missing": True}, {"noisy": True}),
     "possibilistic": ({}, {"rule": "possibilistic"}),
     "damped": ({}, {"rule": "damped"}),
+    "correlation": ({"metric": "correlation"}, {}),
+    "correlation-missing": ({"metric": "correlation", "missing": True}, {}),
+    "entropy": ({}, {"rule": "entropy"}),
+    "polynomial": ({}, {"rule": "polynomial"}),
+    "gath-geva": ({"metric": "mahalanobis"}, {"rule": "entropy"}),
 }
 
 
@@ -78,7 +83,7 @@ def drawn_job(seed):
         return choices[rng.integers(len(choices))]
 
     metric, dtype = pick(list(METRICS)), np.dtype(pick(["f4", "f4", "f4", "f2", "u1", "i2"]))
-    missing = metric in ("euclidean", "manhattan") and rng.random() < 0.3
+    missing = metric in ("euclidean", "manhattan", "correlation") and rng.random() < 0.3
     shape = Shape(*(int(2 ** rng.uniform(0.5, 8.5)) for _ in "dc"), 4, metric, missing)
     model = {"rule": pick(RULES), "power": pick(POWERS), "noisy": rng.random() < 0.3}
     sweep = sweep_of(dtype, weight_dtype=pick([SINGLE, DOUBLE]), **model)

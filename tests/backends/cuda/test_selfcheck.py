@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from backend_cases import make_case
+from backend_cases import FAMILY, make_case
 
 from softmeans.backends import BackendUnavailable, cuda, dispatch
 from softmeans.values import Block
@@ -23,6 +23,10 @@ SHAPE = 70, 3, 4
         ("t.plain * t.lesser", "t.plain", "f4", 2, {"rule": "possibilistic"}),
         ("affinity(job.noise, NO_CENTER).plain", "0", "f4", 2, {"noise": 9.0}),
         ("WIDTH + b] += sums", "WIDTH + b] -= sums", "f8", 2, {"metric": "mahalanobis"}),
+        ("reciprocal(count - 1)", "reciprocal(count)", "f4", 2, FAMILY["correlation"]),
+        ("(nearest - value) * rate", "(nearest - value)", "f4", 2, FAMILY["entropy"]),
+        ("count != before)", "false)", "f4", 2, FAMILY["polynomial"]),
+        ("+= model.offsets[c]", "-= model.offsets[c]", "f8", 2, FAMILY["gath-geva"]),
     ],
 )
 def test_a_fault_stops_only_the_jobs_that_would_meet_it(emulate, right, wrong, dtype, m, model):

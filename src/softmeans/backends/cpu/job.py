@@ -35,7 +35,7 @@ class Job:
         self.block, self.counts = block, counts
         self.settings = settings = _settings(
             block.rows.dtype, frame.dtype, state.metric, state.rule_name, state.missing, output,
-            c, d, state.m, state.noise, frame.unit, frame.weight_scale, skip,
+            c, d, state.m, state.noise, frame.unit, frame.weight_scale, skip, state.softness,
         )  # fmt: skip
         self.model = Model.of(state).packed(frame.dtype)
 
@@ -133,10 +133,11 @@ class _Settings(NamedTuple):
 def _settings(
     stored: np.dtype[Any], dtype: np.dtype[Any], metric: str, rule: str, missing: bool, output: str,
     c: int, d: int, m: float, noise: float, unit: float, weight_scale: float, skip: bool,
+    softness: float,
 ) -> _Settings:  # fmt: skip
     variant = choose_variant(stored, dtype, metric, rule, missing)
     sizes = plan_sizes(variant, output, d, c, m, skip)
-    reals = plan_reals(dtype, c, m, noise, unit, weight_scale, skip)
+    reals = plan_reals(dtype, c, m, noise, unit, weight_scale, skip, softness)
     return _Settings(
         kernel_for(variant),
         np.dtype(variant.stored),

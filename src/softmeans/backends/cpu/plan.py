@@ -24,6 +24,7 @@ class Variant(NamedTuple):
     unit_rows: bool  # whether rows are scaled to length 1
     rule: str
     missing: bool
+    standard_rows: bool = False  # whether rows are centred and divided by their deviation
 
     @property
     def whitened(self) -> bool:
@@ -34,6 +35,7 @@ class Variant(NamedTuple):
 METRICS = {
     "euclidean": ("pruned", 2, False),
     "cosine": ("pruned", 2, True),
+    "correlation": ("pruned", 2, False),
     "manhattan": ("differences", 1, False),
     "mahalanobis": ("whitened", 2, False),
 }
@@ -52,7 +54,8 @@ def choose_variant(
         stored = np.dtype(np.uint8)
     elif not stored.isnative or stored.char in "eg":  # Numba cannot read these
         stored = dtype
-    return Variant(stored.name, dtype.name, measure, norm, unit_rows, rule, missing)
+    standard_rows = metric == "correlation"
+    return Variant(stored.name, dtype.name, measure, norm, unit_rows, rule, missing, standard_rows)
 
 
 def chunk_layout(variant: Variant, n_clusters: Count, n_features: Count) -> Layout:
@@ -87,6 +90,7 @@ class Reals(NamedTuple):
     weight_scale: float
     negligible: float  # the largest u^m that a sparse sum leaves out
     reach: float  # times the nearest distance: beyond it u, and so u^m, is negligible
+    softness: float = 0.0  # as in `State`
     one: float = 1.0  # unknown to the optimiser
 
 
@@ -122,7 +126,7 @@ def plan_sizes(
 
 def plan_reals(
     dtype: np.dtype[Any], n_clusters: int, m: float, noise: float, unit: float,
-    weight_scale: float, skip: bool,
+    weight_scale: float, skip: bool, softness: float = 0.0,
 ) -> Reals:  # fmt: skip
     info = np.finfo(dtype)
     skip = skip and 1 < m < tuning.SPARSE_BELOW_M
@@ -136,6 +140,7 @@ def plan_reals(
         weight_scale=weight_scale,
         negligible=negligible,
         reach=negligible ** (1 - m) if negligible else 1,
+        softness=softness,
     )
 
 

@@ -15,7 +15,7 @@ EXP_DEGREE = {4: 4, 8: 9}
 
 def power(e: Emitter, x: Value, y: Value) -> Value:
     """For positive, normal x and a normal result; anything else gives garbage."""
-    return _exp2(e, _log2(e, x), y)
+    return exp2(e, log2(e, x), y)
 
 
 def whole_power(e: Emitter, x: Value, exponent: Value) -> Value:
@@ -30,7 +30,8 @@ def whole_power(e: Emitter, x: Value, exponent: Value) -> Value:
     return result.value
 
 
-def _log2(e: Emitter, x: Value) -> Value:
+def log2(e: Emitter, x: Value) -> Value:
+    """For positive, normal x."""
     info, integer = np.finfo(e.dtype), f"i{e.dtype.itemsize}"
 
     def bits(number: float) -> int:
@@ -53,8 +54,8 @@ def _log2(e: Emitter, x: Value) -> Value:
     return e.fma(t, series, exponent)
 
 
-def _exp2(e: Emitter, a: Value, b: Value) -> Value:
-    """2**(a b)."""
+def exp2(e: Emitter, a: Value, b: Value) -> Value:
+    """2**(a b), if that is normal."""
     mantissa, integer = np.finfo(e.dtype).nmant, f"i{e.dtype.itemsize}"
     rounder = 1.5 * 2.0**mantissa  # adding it leaves the nearest integer in the low bits
     rounded = e.fma(a, b, rounder)

@@ -1,8 +1,8 @@
 """Turn a strip's distances, in place, into memberships or into the weights of the sums.
 
-The formulas are in `State`. With r = d_min / d and p = r^(1/(m−1)), both at most 1, and s = Σp:
-u = p / s, u^m = p r s^−m and the cost is d_min s^(1−m). So nothing overflows, and there is one
-power per pair.
+The formulas are in `softmeans.models`. For the fuzzy rule, with r = d_min / d and
+p = r^(1/(m−1)), both at most 1, and s = Σp: u = p / s, u^m = p r s^−m and the cost is
+d_min s^(1−m). So nothing overflows, and there is one power per pair.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ import numpy as np
 
 from softmeans.backends.cpu.emitter import Memory, Value, Variable
 from softmeans.backends.cpu.plan import GENERAL, HARD, TILE
-from softmeans.backends.cpu.power import power, whole_power
+from softmeans.backends.cpu.power import exp2, log2, power, whole_power
 from softmeans.backends.cpu.workspace import Lines
 from softmeans.values import INVALID, NOISE
 
@@ -76,8 +76,10 @@ def labels(s: Strip) -> Value:
     w, e = s.w, s.w.e
     label, least = Variable(e.full(INVALID, e.strip)), Variable(e.full(np.inf, e.strip))
     for c, distance in s.clusters():
-        if w.variant.rule != "fuzzy":
+        if w.variant.rule in ("possibilistic", "damped"):
             distance *= 1 / w.etas[c]
+        if w.variant.rule == "entropy" and w.variant.whitened:
+            distance += w.offsets[c]
         label.value = e.where(distance < least.value, c.to(e.dtype), label.value)
         least.value = e.minimum(distance, least.value)
     return e.where((least.value > w.reals.noise) & (least.value < np.inf), NOISE, label.value)
@@ -172,9 +174,85 @@ def _damped_memberships(s: Strip) -> None:
         s.write(c, _damping(s, c, distance))
 
 
-WEIGHTS = {"fuzzy": _fuzzy_weights, "damped": _fuzzy_weights, "possibilistic": _classic_weights}
+def _exponentials(s: Strip) -> tuple[Value, Value]:
+    """Write exp((d_min − d) / T), and return d_min and the sum of what was written."""
+    w, e, least = s.w, s.w.e, Variable(s.read(s.w.nearest))
+    if w.variant.whitened:
+        least.value = e.full(np.inf, e.strip)
+        for c, distance in s.clusters():
+            s.write(c, distance + w.offsets[c])
+            least.value = e.minimum(distance + w.offsets[c], least.value)
+    nearest, total = least.value, Variable(e.full(0, e.strip))
+    rate = -1 / (w.reals.softness * np.log(2))
+    reach = 0.47 * np.finfo(e.dtype).minexp / rate  # beyond it, sums would meet slow subnormals
+    for c, distance in s.clusters():
+        share = e.where(distance - nearest < reach, exp2(e, distance - nearest, rate), 0)
+        total.value += share
+        s.write(c, share)
+    return nearest, total.value
+
+
+def _entropy_weights(s: Strip, weight: Value, keep: Keep, add_cost: AddCost) -> None:
+    w, (nearest, total) = s.w, _exponentials(s)
+    scale = weight / total
+    for c, share in s.clusters():
+        keep(c, share * scale)
+    bits = log2(w.e, w.n_lines.to(w.e.dtype) / total)
+    add_cost(weight * w.e.fma(bits, w.reals.softness * np.log(2), nearest))
+
+
+def _entropy_memberships(s: Strip) -> None:
+    scale = 1 / _exponentials(s)[1]
+    for c, share in s.clusters():
+        s.write(c, share * scale)
+
+
+def _thresholded(s: Strip) -> Iterator[tuple[Value, Value, Value]]:
+    """Emit a loop over the centres, with r and the polynomial fuzzifier's membership."""
+    e, beta, nearest = s.w.e, s.w.reals.softness, s.read(s.w.nearest)
+    for c, distance in s.clusters():
+        s.write(c, e.minimum(nearest / distance, 1))
+    threshold, total, count, before = (Variable(e.full(x, e.strip)) for x in (beta, 0, 0, 1))
+    with e.repeat(lambda: ~(~count.value.equals(before.value)).bit_mask().equals(0)):
+        before.value, total.value, count.value = count.value, *[e.full(0, e.strip)] * 2
+        for _, ratio in s.clusters():
+            active = ratio > threshold.value
+            total.value = e.where(active, total.value + ratio, total.value)
+            count.value = e.where(active, count.value + 1, count.value)
+        risen = beta * total.value / e.fma(count.value - 1, beta, 1)
+        threshold.value = e.maximum(risen, threshold.value)
+    scale = e.fma(count.value - 1, beta, 1) / (total.value * (1 - beta))
+    for c, ratio in s.clusters():
+        yield c, ratio, e.minimum(e.maximum(ratio - threshold.value, 0) * scale, 1)
+
+
+def _polynomial_weights(s: Strip, weight: Value, keep: Keep, add_cost: AddCost) -> None:
+    e, beta = s.w.e, s.w.reals.softness
+    square, linear = (1 - beta) / (1 + beta), 2 * beta / (1 + beta)
+    total = Variable(e.full(0, e.strip))
+    for c, ratio, membership in _thresholded(s):
+        share = membership * e.fma(membership, square, linear)
+        total.value += share / e.maximum(ratio, np.finfo(e.dtype).tiny)
+        keep(c, share * weight)
+    add_cost(weight * s.read(s.w.nearest) * total.value)
+
+
+def _polynomial_memberships(s: Strip) -> None:
+    for c, _, membership in _thresholded(s):
+        s.write(c, membership)
+
+
+WEIGHTS = {
+    "fuzzy": _fuzzy_weights,
+    "damped": _fuzzy_weights,
+    "possibilistic": _classic_weights,
+    "entropy": _entropy_weights,
+    "polynomial": _polynomial_weights,
+}
 MEMBERSHIPS = {
     "fuzzy": _fuzzy_memberships,
     "damped": _damped_memberships,
     "possibilistic": _classic_memberships,
+    "entropy": _entropy_memberships,
+    "polynomial": _polynomial_memberships,
 }

@@ -53,6 +53,8 @@ def load(w: Workspace, start: Value, count: Value) -> None:
         _mark_missing(w)
     if w.variant.unit_rows:
         _normalise_rows(w)
+    if w.variant.standard_rows:
+        _standardise_rows(w)
 
 
 def _load_rows(w: Workspace, start: Value, count: Value) -> None:
@@ -152,3 +154,39 @@ def _normalise_rows(w: Workspace) -> None:
         factor = e.where(ignored, 0, shrink / e.intrinsic("sqrt", squares.value))
         with e.loop(w.n_features) as j:
             w.columns[j * TILE + i, e.strip] *= factor
+
+
+def _standardise_rows(w: Workspace) -> None:
+    """Give the values present in each row a mean of 0 and a standard deviation of 1."""
+    e = w.e
+
+    def if_present(at: Value, values: Value, otherwise: float) -> Value:
+        if not w.variant.missing:
+            return values
+        return e.where(w.columns[w.n_features * TILE + at, e.strip] > 0, values, otherwise)
+
+    def features(i: Value) -> Iterator[tuple[Value, Value]]:
+        with e.loop(w.n_features) as j:
+            yield j * TILE + i, w.columns[j * TILE + i, e.strip]
+
+    with e.loop(TILE, e.strip) as i:
+        low, high, total, squares = (Variable(e.full(x, e.strip)) for x in (np.inf, -np.inf, 0, 0))
+        for at, values in features(i):
+            low.value = e.minimum(if_present(at, values, np.inf), low.value)
+            high.value = e.maximum(if_present(at, values, -np.inf), high.value)
+        # Mapped to [0, 1], a row neither overflows nor loses its shape to a large mean.
+        shrink, count = 1 / (high.value - low.value), e.full(w.n_features.to(e.dtype), e.strip)
+        if w.variant.missing:
+            count *= w.present[i, e.strip]
+        # A constant row of weight 0 is as if absent, so it must not spread NaN through the sums.
+        ignored = w.row_weights[i, e.strip].equals(0)
+        for at, values in features(i):
+            w.columns[at] = mapped = if_present(at, (values - low.value) * shrink, 0)
+            total.value += mapped
+        mean = total.value / count
+        for at, values in features(i):
+            gap = if_present(at, values - mean, 0)
+            squares.value = e.fma(gap, gap, squares.value)
+        factor = e.intrinsic("sqrt", (count - 1) / squares.value)
+        for at, values in features(i):
+            w.columns[at] = e.where(ignored, 0, if_present(at, (values - mean) * factor, 0))

@@ -65,6 +65,7 @@ class Lines(Scratch):
 
     sizes: Any
     etas: Memory
+    offsets: Memory
 
     def __init__(
         self, e: Emitter, variant: Any, arguments: Any, n_lines: Value, room: Value
@@ -94,7 +95,8 @@ class Workspace(Lines):
         spans = model_layout(self.n_clusters, self.n_features, variant.whitened).spans
         model = {name: arguments.model.data + span.start for name, span in spans.items()}
         self.origin, self.scale, self.centers = model["origin"], model["scale"], model["centers"]
-        self.whiteners, self.etas = model["whiteners"], model["etas"]
+        self.whiteners, self.offsets = model["whiteners"], model["offsets"]
+        self.etas = model["etas"]
 
         self.columns = self.tile(self.n_columns)  # the rows, then 1 where a value is present
         self.present = self.allocate(TILE)  # the share of a row's values that are not missing

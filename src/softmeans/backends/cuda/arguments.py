@@ -17,10 +17,11 @@ def job_dtype(real: np.dtype[Any]) -> np.dtype[Any]:
     fields = [
         ("n_rows row_stride column_stride", np.int64),
         ("weight_scale", np.float64),
-        ("m exponent noise unit", real),
-        ("n_centers padded steps dense rule power output unused", np.int32),
+        ("m exponent noise unit softness", real),
+        ("n_centers padded steps dense rule power output", np.int32),
     ]
-    return np.dtype([(name, kind) for names, kind in fields for name in names.split()])
+    named = [(name, kind) for names, kind in fields for name in names.split()]
+    return np.dtype(named, align=True)
 
 
 def make_job(rows: Array, state: State, plan: Plan, steps: int, output: Output) -> NDArray[Any]:
@@ -30,9 +31,9 @@ def make_job(rows: Array, state: State, plan: Plan, steps: int, output: Output) 
     dense = rows.flags.c_contiguous and rows.data.ptr % min(16, 4 * size) == 0
     values = (
         *(len(rows), row_stride, column_stride, frame.weight_scale),
-        *(m, 1 / (m - 1) if m > 1 else 0, state.noise, frame.unit),
+        *(m, 1 / (m - 1) if m > 1 else 0, state.noise, frame.unit, state.softness),
         *(len(state.centers), plan.padded, steps, dense),
-        *(rule_number(state.rule_name), POWERS.index(power_of(m)), OUTPUTS.index(output), 0),
+        *(rule_number(state.rule_name), POWERS.index(power_of(m)), OUTPUTS.index(output)),
     )
     with np.errstate(over="ignore"):  # a noise distance beyond float32 is as good as none
         return np.array([values], job_dtype(frame.dtype))

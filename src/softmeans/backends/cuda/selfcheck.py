@@ -114,8 +114,15 @@ def _problem(like: State, c: int, variant: Variant) -> tuple[Block, State]:
     }
     arrays = {name: made_up[array.ndim]() for name, array in like.arrays.items()}
     m = M_OF_POWER[variant.power]
+    if like.rule_name == "polynomial":  # its threshold only moves for rows between centres
+        points = 0.2 * points + 0.8 * points.mean(axis=0)
     state = replace(like, frame=frame, centers=points, m=m, noise=np.inf, arrays=arrays)
     squared = CpuBackend(1).assign(Block(rows.astype(frame.dtype)), state, "squared")
+    defined = np.isfinite(squared).all(axis=1)  # a constant row has no correlation
+    rows, squared = rows[defined], squared[defined]
+    state = _softened(state, squared)
+    if state.rule_name == "entropy" and state.offsets is not None:
+        squared = squared + state.offsets
     if np.isfinite(like.noise):
         state = replace(state, noise=4 * float(squared.min(axis=1).max()))
     # Rounding may give either label to a row that is nearly as close to a second centre.
@@ -123,3 +130,11 @@ def _problem(like: State, c: int, variant: Variant) -> tuple[Block, State]:
     clear = (squared <= 1.0005 * squared.min(axis=1, keepdims=True)).sum(axis=1) == 1
     rows = rows[clear] if clear.any() else rows
     return Block(rows, rng.uniform(size=len(rows)).astype(variant.weight_dtype)), state
+
+
+def _softened(state: State, squared: Any) -> State:
+    """Return the model at a softness at which rows with these distances share memberships."""
+    if state.rule_name == "polynomial":
+        ratios = squared.min(axis=1, keepdims=True) / np.maximum(squared, 1e-30)
+        return replace(state, softness=0.8 * float(np.median(ratios)))
+    return replace(state, softness=float(squared.mean()) / 2)

@@ -9,12 +9,12 @@ import numpy as np
 
 from softmeans.backends.base import BackendUnavailable
 from softmeans.backends.cuda.families.base import METRICS, THREADS, Plan
-from softmeans.values import INVALID, NOISE, Output, working_dtype
+from softmeans.values import INVALID, NOISE, Output, Rule, working_dtype
 
 OPTIONS = ("--std=c++17",)
 REDUCE_LANES = 8
 POWERS = ("hard", "square", "general")  # m = 1, m = 2, any other
-RULES = ("fuzzy", "possibilistic", "damped")  # the cases of kernels/memberships.cuh
+RULES = get_args(Rule)  # the cases of kernels/memberships.cuh
 OUTPUTS = get_args(Output)
 C_TYPES = {
     np.dtype(code): name

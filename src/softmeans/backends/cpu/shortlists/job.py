@@ -37,7 +37,7 @@ def takes_shortlists(state: State) -> bool:
     """Shortlists need what pruning needs: sums of squares, and far centres that do not matter."""
     dtype = state.frame.dtype
     variant = choose_variant(dtype, dtype, state.metric, state.rule_name, state.missing)
-    return variant.measure == "pruned"
+    return variant.measure == "pruned" and not variant.standard_rows
 
 
 class Stage(NamedTuple):

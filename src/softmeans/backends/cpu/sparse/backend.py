@@ -112,8 +112,9 @@ class _Job:
         self.kernel = kernel_for(variant, rows.indices.dtype.name)
         sizes = plan_sizes(variant, output, d, c, state.m, False)
         reals = plan_reals(
-            frame.dtype, c, state.m, state.noise, frame.unit, frame.weight_scale, False
-        )
+            frame.dtype, c, state.m, state.noise, frame.unit, frame.weight_scale, False,
+            state.softness,
+        )  # fmt: skip
         self.model = (
             *(np.array([scale]), *table, Model.of(state).etas.astype(frame.dtype)),
             *(np.array(sizes, np.int64), np.array(reals, np.float64)),

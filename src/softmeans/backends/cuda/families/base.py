@@ -29,6 +29,7 @@ METRICS = {
     "euclidean": KernelMetric(dot_products=True),
     "manhattan": KernelMetric(),
     "cosine": KernelMetric(dot_products=True),
+    "correlation": KernelMetric(dot_products=True),
     "mahalanobis": KernelMetric(whitened=True),
 }
 
