@@ -4,7 +4,8 @@ import oracle
 import pytest
 
 import softmeans
-from softmeans import segment, segmentation
+from softmeans import segment
+from softmeans.segmentation import labelling
 
 
 def phantom(shape, noise=5.0):
@@ -28,7 +29,7 @@ def naive_mixture(image, mask, alpha):
 @pytest.mark.parametrize("spatial", [0, 1.5])
 @pytest.mark.parametrize("shape", [(13, 9), (7, 6, 5), (13, 9, 3), (7, 6, 5, 2)])
 def test_matches_the_oracle(shape, spatial, order, monkeypatch):
-    monkeypatch.setattr(segmentation, "SLAB_VALUES", 70)
+    monkeypatch.setattr(labelling, "SLAB_VALUES", 70)
     image = np.asarray(phantom(shape)[0], order=order)
     space = shape[:-1] if shape[-1] < 4 else shape
     mask = np.random.default_rng(1).random(space) < 0.6
@@ -36,7 +37,7 @@ def test_matches_the_oracle(shape, spatial, order, monkeypatch):
     rows = naive_mixture(image, mask, spatial)[mask].reshape(mask.sum(), -1)
     start = np.outer([60, 120, 180], np.ones(rows.shape[1]))
     textbook = {"m": 2, "solver": "bezdek", "tol": 0, "max_iter": 20, "init": start[[1, 2, 0]]}
-    found = segment(image, 3, mask, spatial, **textbook)
+    found = segment(image, 3, mask, spatial, scale="none", **textbook)
 
     centers = oracle.iterate(rows, start, 2, 20)
     want = oracle.one_pass(rows, centers, 2)

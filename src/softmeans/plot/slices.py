@@ -20,6 +20,7 @@ MOST_TICKS = 16
 def segments(found: "Segmentation", axis: int | None = None, first_label: int = 0) -> "Figure":
     """Draw the values that were clustered, the labels, and each pixel's largest membership.
 
+    A bias field is drawn too. Of several scans, the first stands for all.
     Of a volume, the slice across `axis` with the most pixels in the mask is drawn. By default
     that is the last axis of a volume in Fortran order, as NIfTI's are, and otherwise the first.
     The key numbers the clusters from `first_label`, which is 1 in files.
@@ -30,7 +31,7 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
     firmness = found.memberships_at(index).max(axis=-1)
     shape = labels.shape[::-1] if scan else labels.shape
     height = float(np.clip(3.1 * shape[0] / shape[1], 1.5, 5)) + 0.5
-    figure, axes = panels(None, (3.7, height), 3)
+    figure, axes = panels(None, (3.7, height), 3 if found.bias is None else 4)
 
     def show(ax: Any, title: str, plane: Any, **style: Any) -> Any:
         ax.set_title(title, fontsize="medium")
@@ -39,6 +40,8 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
         # NIfTI's first axis runs across, and its second upwards.
         return ax.imshow(plane.swapaxes(0, 1)[::-1] if scan else plane, **style)
 
+    # Separate scans make no colours together, and Lab's first channel is its lightness.
+    values = values if found.channels == "colours" else values[..., :1]
     show(axes[0], f"Image{where}", _for_display(values, outside), cmap="gray", vmin=0, vmax=1)
     colors = require("matplotlib.colors", "plot")
     few = count <= len(PALETTE)
@@ -57,6 +60,9 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
     doubt = np.ma.array(firmness, mask=outside)
     picture = show(axes[2], "Largest membership", doubt, cmap="cividis", vmin=low, vmax=1)
     figure.colorbar(picture, shrink=0.7)
+    if found.bias is not None:
+        gains = np.ma.array(np.atleast_3d(found.bias[index])[..., 0], mask=outside)
+        figure.colorbar(show(axes[3], "Gain, divided out", gains, cmap="magma"), shrink=0.7)
     return figure
 
 

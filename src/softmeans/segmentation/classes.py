@@ -1,0 +1,93 @@
+"""Fit classes to rows of pixels, in the scales and the order that suit their channels."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans import solver
+from softmeans.engine import Engine
+from softmeans.io.images.base import Channels
+from softmeans.params import Params
+from softmeans.segmentation.spatial import check_spatial
+from softmeans.solver.survey import TooFewRows
+from softmeans.values import Progress, Result
+
+LUMA = (0.299, 0.587, 0.114)  # the brightness of red, green and blue (ITU-R BT.601)
+SCALES = ("auto", "none", "zscore")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asks of a segmentation. With a `model`, it is applied and nothing is fitted."""
+
+    params: Params
+    spatial: Any = 0.0
+    bias: bool = False
+    scale: str = "auto"
+    model: Result | None = None
+    progress: Callable[[Progress], None] | None = None
+
+    def __post_init__(self) -> None:
+        check_spatial(self.spatial)
+        if not isinstance(self.bias, bool | np.bool_):
+            raise ValueError(f"bias must be True or False; got {self.bias!r}.")
+        if self.scale not in SCALES:
+            raise ValueError(f"scale must be one of {SCALES}; got {self.scale!r}.")
+
+    @classmethod
+    def to_apply(cls, model: Result) -> "Request":
+        if model.image is None:  # it was fitted to a table
+            return cls(model.params, model=model)
+        return cls(model.params, model.image.spatial, model.image.bias, model=model)
+
+    def require_channels(self, count: int) -> None:
+        if self.model is not None and count != (expected := self.model.centers.shape[1]):
+            raise ValueError(
+                f"The model is of {expected} channels, and the image has {count}. Give the same "
+                "bands or scans as it was fitted to, in the same order."
+            )
+
+    def scales_channels(self, channels: Channels) -> bool:
+        if self.scale != "auto":
+            return self.scale == "zscore"
+        return channels == "scans" and self.params.geometry.shift_invariant
+
+    def params_for(self, rows: NDArray[Any], channels: Channels, weights: Any = None) -> Params:
+        """Return the parameters, with the channels' standard deviations if they are scaled."""
+        wanted = self.scales_channels(channels) and self.params.column_scales is None
+        if not wanted or rows.shape[1] == 1:
+            return self.params
+        deviations = [float(np.cov(column, aweights=weights, ddof=0)) ** 0.5 for column in rows.T]
+        constant = rows.min(axis=0) == rows.max(axis=0)
+        return replace(self.params, column_scales=tuple(np.where(constant, 1, deviations).tolist()))
+
+
+def fit_classes(
+    engine: Engine, params: Params, channels: Channels, progress: Callable[[Progress], None] | None
+) -> Result:
+    """Return a model whose classes run from dark to bright."""
+    if params.n_clusters != "auto" and engine.source.n_rows < params.n_clusters:
+        raise TooFewRows(engine.source.n_rows, params.n_clusters, "pixels")
+    result = solver.fit(engine, params, progress)
+    centers = result.centers
+    if channels != "colours":
+        brightness = centers[:, 0]
+    else:
+        brightness = centers[:, :3] @ LUMA if centers.shape[1] in (3, 4) else centers.sum(axis=1)
+    return result.reordered(np.argsort(brightness, kind="stable"))
+
+
+@contextmanager
+def in_terms_of_pixels(params: Params) -> Iterator[None]:
+    """Reword the solver's complaint about too few rows."""
+    try:
+        yield
+    except TooFewRows as error:
+        raise ValueError(
+            f"The pixels to cluster have no more than {error.n_rows} distinct values, fewer than "
+            f"the {params.n_clusters} clusters asked for. Ask for fewer, or widen the mask."
+        ) from None

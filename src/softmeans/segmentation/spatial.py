@@ -1,0 +1,84 @@
+"""Mix each pixel with its neighbours against noise, and choose how strongly."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.io.images.base import Mask
+from softmeans.segmentation.pixels import sample_positions
+from softmeans.values import working_dtype
+
+SAMPLE_PIXELS = 8192
+LEAST_PIXELS = 32  # with all their neighbours, to tell noise from detail
+MEDIAN_DEVIATION = 0.6745  # of a standard normal
+# Blur moves the borders between classes, which costs labels more than its squared error shows.
+# This share of the least-squares weight gave the best Dice on brain scans of 1 and 2 mm.
+CAUTION = 0.6
+MOST_NOISE_SHARE = 0.93
+
+
+def check_spatial(spatial: Any) -> None:
+    is_auto = isinstance(spatial, str) and spatial == "auto"
+    if not (is_auto or (isinstance(spatial, Real) and 0 <= float(spatial) < math.inf)):
+        raise ValueError(f'spatial must be a finite number ≥ 0 or "auto"; got {spatial!r}.')
+
+
+def smoothed(values: NDArray[Any], inside: Mask, trusted: Mask, alpha: float) -> NDArray[Any]:
+    """Mix each pixel inside with the mean of those of its 8, or 26, neighbours that are trusted.
+
+    Clustering the mixture has the centre update of Chen and Zhang's FCM_S1, at the plain cost.
+    """
+    mixed = values.astype(working_dtype(values.dtype), order="K")
+    counts = _neighbour_sums(trusted.view(np.uint8))
+    changed = inside & (counts > 0)
+    for channel in np.moveaxis(mixed, -1, 0):
+        step = _neighbour_sums(np.where(trusted, channel, 0))
+        step /= np.maximum(counts, 1)
+        np.subtract(step, channel, out=step, where=changed)
+        step *= alpha / (1 + alpha)
+        np.add(channel, step, out=channel, where=changed)
+    return mixed
+
+
+def _neighbour_sums(plane: NDArray[Any]) -> NDArray[Any]:
+    """Sum a window of 3 along each axis in turn, and take the pixel itself out."""
+    total = plane
+    for axis in range(plane.ndim):
+        before, total = total.swapaxes(0, axis), total.copy("K")
+        total.swapaxes(0, axis)[1:] += before[:-1]
+        total.swapaxes(0, axis)[:-1] += before[1:]
+    total -= plane
+    return total
+
+
+def strength_for_noise(values: NDArray[Any], inside: Mask, own_units: bool) -> float:
+    """Return the α of `smoothed` that suits an image's noise.
+
+    A pixel x differs from the mean x̄ of its neighbours by noise and by detail. The mixture with
+    the least squared error gives x̄ the noise's share of that, w = σ² / E(x − x̄)², so
+    α = w / (1 − w). σ comes from second differences along every axis in turn, which cancel nearly
+    all detail (Immerkær 1996). With `own_units`, each channel counts by its own variance.
+    """
+    # Along an axis that is too short for a second difference, only the pixel itself is taken.
+    reach = np.array([length >= 3 for length in inside.shape], int)
+    offsets = np.indices(2 * reach + 1).reshape(inside.ndim, -1).T - reach
+    where = np.stack(sample_positions(inside, SAMPLE_PIXELS), axis=1)
+    where = where[((where >= reach) & (where + reach < inside.shape)).all(axis=1)]
+    around = tuple(np.moveaxis(where[:, None] + offsets, -1, 0))
+    patches = values[around][inside[around].all(axis=1)].astype(np.float64)  # (n, 27, channels)
+    # A blank background or a saturated area says nothing about the noise elsewhere.
+    patches = patches[(patches != patches[:, :1]).any(axis=(1, 2))]
+    if len(patches) < LEAST_PIXELS:
+        return 0.0
+    kernel = np.where(offsets == 0, -2.0, 1.0).prod(axis=1)
+    responses = kernel / np.linalg.norm(kernel) @ patches
+    noise = (np.median(np.abs(responses), axis=0) / MEDIAN_DEVIATION) ** 2
+    own, count = patches[:, len(offsets) // 2], len(offsets) - 1
+    differences = ((own - (patches.sum(axis=1) - own) / count) ** 2).mean(axis=0)
+    variances = own.var(axis=0) if own_units else np.ones(len(noise))
+    weights = np.divide(1, variances, out=np.zeros_like(noise), where=variances > 0)
+    share = min(weights @ noise / (weights @ differences or math.inf), MOST_NOISE_SHARE)
+    return round(float(CAUTION * share / (1 - share)), 1)
