@@ -15,7 +15,9 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Selection:
-    """`table` has a dict per candidate: n_clusters, m, objective and the validity indices."""
+    """`table` has a dict per candidate: n_clusters, m, objective, the validity indices, and
+    the `score` and `separated` that decide.
+    """
 
     best_n_clusters: int
     best_model: Clusterer
@@ -46,14 +48,14 @@ def validity(model: Clusterer, X: Any, sample_weight: Any = None) -> dict[str, f
 def select(
     X: Any, n_clusters: Iterable[int] | None = None, sample_weight: Any = None, **params: Any
 ) -> Selection:
-    """Fit `FuzzyCMeans(c, **params)` for each c at one m, and choose by the fuzzy silhouette.
+    """Fit `FuzzyCMeans(c, **params)` for each c at one m, and choose by the silhouette.
 
     Parameters
     ----------
     X : data of shape (N, D)
         Anything that `fit` takes.
     n_clusters : iterable of int, default=None
-        The values of c. None is 2 to 20, or to √N if that is less.
+        The values of c. None stands for those that `n_clusters="auto"` tries.
     sample_weight : array of shape (N,), default=None
     **params
         The other parameters of `FuzzyCMeans`.

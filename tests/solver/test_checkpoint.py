@@ -114,7 +114,7 @@ def test_writes_are_spaced_by_their_cost_but_the_last_is_never_skipped(path, mon
     results = [FuzzyCMeans(c).fit(X).result_ for c in (2, 3)]
     clock = iter([0, 1, 20, 22, 23, 24, 25])
     monkeypatch.setattr(checkpoint, "time", SimpleNamespace(monotonic=clock.__next__))
-    file, saved = checkpoint.Checkpoint(Params(checkpoint=path), "data"), []
+    file, saved = checkpoint.Checkpoint(Params(checkpoint=path), {}), []
 
     for index, final in [(0, False), (1, False), (1, False), (0, True)]:
         file.write(results[index], final)

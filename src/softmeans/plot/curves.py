@@ -14,7 +14,6 @@ from softmeans.plot.figures import (
     panels,
     result_of,
 )
-from softmeans.solver.selection import DECIDING_INDEX
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,19 +46,19 @@ def validity(selection: Any, ax: "Axes | None" = None, index: str | None = None)
     """Draw validity against the number of clusters, from `softmeans.select`'s result or table.
 
     There is a panel for each index, with its best value ringed. With `index` or `ax` there is
-    one, by default that of the fuzzy silhouette, by which `select` chooses.
+    one, by default that of the fuzzy silhouette. A dotted line marks the choice of `select`.
     """
     table = getattr(selection, "table", selection)
     if not (isinstance(table, Sequence) and table and isinstance(table[0], dict)):
         raise ValueError("plot.validity draws what softmeans.select returns, or its .table.")
     if index not in (None, *INDICES):
         raise ValueError(f"index must be one of {tuple(INDICES)}; got {index!r}.")
-    keys = list(INDICES) if ax is None and index is None else [index or DECIDING_INDEX]
+    keys = list(INDICES) if ax is None and index is None else [index or "fuzzy_silhouette"]
     figure, axes = panels(ax, (3.5, 2.8) if len(keys) > 1 else (6.4, 4), len(keys))
 
     table = sorted(table, key=lambda row: row["n_clusters"])
     counts = [row["n_clusters"] for row in table]
-    chosen = max(table, key=lambda row: row[DECIDING_INDEX])["n_clusters"]
+    chosen = max(table, key=lambda row: (row["separated"], row["score"]))["n_clusters"]
     for key, one in zip(keys, axes, strict=True):
         title, higher = INDICES[key]
         values = np.ma.masked_invalid(np.array([row[key] for row in table], float))

@@ -3,7 +3,8 @@
 Start reading at `fit.py`. Nothing here names a model: it asks the state's geometry and rule.
 """
 
-from softmeans.solver.fit import CollapseWarning, fit, select
+from softmeans.solver.diagnosis import CollapseWarning
+from softmeans.solver.fit import fit, select
 from softmeans.solver.online import Learner, partial_fit
 from softmeans.solver.predict import predict, predict_all, score
 from softmeans.solver.validity import validity

@@ -1,12 +1,18 @@
 """Save a fit as it goes, and take it up again."""
 
+import hashlib
 import os
 import time
 
+import numpy as np
+
+from softmeans.backends import Backend
+from softmeans.data.rows import Rows
 from softmeans.io.atomic import check_target
 from softmeans.io.model_file import load_document, plain, save_result
 from softmeans.params import Params
-from softmeans.values import Result
+from softmeans.solver.prepare import Problem
+from softmeans.values import Block, Result
 
 # These say where a fit runs and when it stops, not where it is going.
 FREE_TO_CHANGE = frozenset(
@@ -16,14 +22,14 @@ WORK_PER_WRITE = 20  # so writing takes at most 5% of a fit's time
 
 
 class Checkpoint:
-    """The file `params.checkpoint` of one fit, whose data has this fingerprint."""
+    """The file `params.checkpoint` of one fit, whose data has these `fingerprints`."""
 
-    def __init__(self, params: Params, fingerprint: str) -> None:
+    def __init__(self, params: Params, fingerprints: dict[str, str]) -> None:
         assert params.checkpoint is not None
         check_target(params.checkpoint)
         self._path = params.checkpoint
         fixed = {name: value for name, value in plain(params).items() if name not in FREE_TO_CHANGE}
-        self._identity = fixed | {"data": fingerprint}
+        self._identity = fixed | fingerprints
         self._next_write = -float("inf")
 
     def resume(self) -> Result | None:
@@ -39,6 +45,7 @@ class Checkpoint:
         if not isinstance(saved, dict):
             raise ValueError(f"{self._path} is a saved model, not a checkpoint. {way_out}")
         saved = plain(Params()) | saved  # a parameter that is newer than the file had its default
+        saved.setdefault("weights", self._identity.get("weights"))  # version 1 has none
         changed = [key for key, value in self._identity.items() if saved.get(key) != value]
         if changed:
             raise ValueError(
@@ -55,3 +62,26 @@ class Checkpoint:
         save_result(result, self._path, checkpoint=self._identity)
         end = time.monotonic()
         self._next_write = end + WORK_PER_WRITE * (end - start)
+
+
+def fingerprints(problem: Problem) -> dict[str, str]:
+    """Return digests that tell this data from other data. Only that of weights costs a pass."""
+    engine, survey = problem.engine, problem.survey
+    indices = np.unique(np.linspace(0, survey.n_rows - 1, 256).astype(np.int64))
+    summary = [survey.n_rows, survey.n_positive, survey.most_weight, survey.low, survey.high]
+    values = np.append([*summary, survey.missing], Rows(engine.take(indices)).packed())
+    weights = engine.total(_weights_digest) % 2**64 if engine.weighted else 0
+    return {"data": hashlib.sha256(values.tobytes()).hexdigest(), "weights": f"{weights:x}"}
+
+
+def _weights_digest(backend: Backend, block: Block) -> int:
+    """Return a sum of integers, which does not depend on the blocks and is 0 for weights of 1."""
+
+    def of_piece(piece: Block) -> int:
+        bits = backend.to_host(piece.weights).astype(np.float64).view(np.uint64)
+        bits ^= np.float64(1).view(np.uint64)
+        bits ^= bits >> np.uint64(32)  # round weights differ only in their high bits
+        odd = np.arange(piece.offset, piece.offset + len(piece), dtype=np.uint64) * 2 + 1
+        return int((bits * odd * odd * odd).sum())
+
+    return backend.total(of_piece, block, 32)

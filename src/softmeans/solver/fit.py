@@ -2,32 +2,26 @@
 
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from softmeans.engine import Engine
-from softmeans.models.base import unshaped
 from softmeans.params import Params
-from softmeans.solver import passes, selection, softness
-from softmeans.solver.checkpoint import Checkpoint
+from softmeans.solver import diagnosis, passes, selection, softness
+from softmeans.solver.checkpoint import Checkpoint, fingerprints
 from softmeans.solver.descent import Observer, descend, exact_stage, stages_of
 from softmeans.solver.loop import Run
 from softmeans.solver.prepare import Problem, prepare
 from softmeans.solver.starts import Start, checked_memberships
+from softmeans.solver.validity import indices
 from softmeans.values import Progress, Result
 
 SECONDS_BETWEEN_LINES = 0.5
 
 Report = Callable[[Progress], None]
-
-
-class CollapseWarning(UserWarning):
-    """Two or more clusters ended in the same place."""
 
 
 def fit(
@@ -40,10 +34,12 @@ def fit(
     printing = progress is None and params.verbose
     progress = _line_printer() if printing else progress
     if params.n_clusters != "auto":
+        diagnosis.require_room(params, engine.n_features, int(params.n_clusters))
         problem = prepare(engine, params, int(params.n_clusters))
         result = _fit(problem, problem.most_clusters, progress, init_memberships)
     elif init_memberships is None:
-        result = select(engine, params, None, progress)[0]
+        search = selection.Search(engine, params, None)
+        result = _fit(search.problem_for(search.best), search.best, progress)
     else:
         raise ValueError(
             'init_memberships fixes the number of clusters; replace n_clusters="auto".'
@@ -63,21 +59,20 @@ def _fit(
     # Make the first run, or take it up where a checkpoint left it.
     observer, checkpoint, saved = Observer(progress), None, None
     if params.checkpoint is not None:
-        checkpoint = Checkpoint(params, problem.fingerprint())
+        checkpoint = Checkpoint(params, fingerprints(problem))
         saved, write = checkpoint.resume(), checkpoint.write
         observer = Observer(progress, save=lambda run: write(_result(problem, run)))
-    if saved is None:
-        run = _run(start, params.given_m, observer)
-    else:
-        run = descend([exact_stage(problem, problem.engine)], saved.state, observer)
-        run = _with_final_rule(problem, run, observer)
+    run = (
+        _run(start, params.given_m, observer) if saved is None else _resumed(start, saved, observer)
+    )
 
-    run = _best_of_restarts(start, run, progress)
+    run = _with_final_rule(problem, _best_of_restarts(start, run, progress), observer)
 
     if problem.mode.stops_early:
         if not problem.mode.is_quick:
-            _warn_if_unconverged(run, params)
-        _warn_if_collapsed(run, start)
+            diagnosis.warn_if_unconverged(run, params)
+        diagnosis.warn_if_collapsed(run, start)
+        diagnosis.warn_of_wild_rows(run, problem)
     result = _result(problem, run) if start.fixes_order else _sorted(_result(problem, run))
     if checkpoint is not None:
         checkpoint.write(result, final=True)
@@ -87,14 +82,22 @@ def _fit(
 def _run(start: Start, m: float | None, observer: Observer) -> Run:
     """Go from a start to a fixed point on all rows, at this m or at the softest that works."""
     problem, state = start.problem, start.state(m)
-    if m is not None or not start.is_seeded:
-        run = descend(stages_of(problem), state, observer)
-    elif problem.mode.takes_shortcuts:
-        run = softness.softest_run(problem, stages_of(problem), state, observer)
-    else:  # the iterations on all rows must be those at one m, so choose it beforehand
+    if m is None and start.is_seeded:
+        if problem.mode.takes_shortcuts:
+            return softness.softest_run(problem, stages_of(problem), state, observer)
+        # The iterations on all rows must be those at one m, so choose it beforehand.
         state = problem.softened(state, softness.probe_m(problem, state))
-        run = descend(stages_of(problem), state, observer)
-    return _with_final_rule(problem, run, observer)
+    return descend(stages_of(problem), state, observer)
+
+
+def _resumed(start: Start, saved: Result, observer: Observer) -> Run:
+    """Go on from a checkpoint, whose m may be one that the fit has yet to give up."""
+    problem, params = start.problem, start.problem.params
+    chooses_m = params.given_m is None and start.is_seeded and problem.mode.takes_shortcuts
+    if chooses_m and not saved.converged and saved.state.rule == params.rule.partition:
+        hard = start.state(None)
+        return softness.softest_run(problem, stages_of(problem), hard, observer, saved.state)
+    return descend([exact_stage(problem, problem.engine)], saved.state, observer)
 
 
 def _with_final_rule(problem: Problem, run: Run, observer: Observer) -> Run:
@@ -107,9 +110,17 @@ def _with_final_rule(problem: Problem, run: Run, observer: Observer) -> Run:
 
 
 def _best_of_restarts(first: Start, run: Run, progress: Report | None) -> Run:
-    """Make the rest of the `n_init` runs. They share the first one's m, since J falls with m."""
-    for number in range(1, 1 if first.fixes_order else first.problem.params.n_init):
-        other = _run(replace(first, number=number), run.point.state.m, Observer(progress))
+    """Make the rest of the `n_init` runs, at the first one's softness and noise, so J compares.
+
+    A final rule has scales of its own in each run, so it follows the best run alone.
+    """
+    problem, shared = first.problem, run.point.state
+    if first.fixes_order or shared.rule != problem.params.rule.partition:
+        return run
+    for number in range(1, problem.params.n_init):
+        state = replace(first, number=number).state(shared.m)
+        state = replace(state, softness=shared.softness, noise=shared.noise)
+        other = descend(stages_of(problem), state, Observer(progress))
         run = min(run, other, key=lambda run: run.point.objective)
     return run
 
@@ -122,17 +133,18 @@ def select(
 ) -> tuple[Result, selection.Table]:
     """Compare numbers of clusters; return the best one's model, and a row of indices for each.
 
-    With no candidates, try 2 to 20, or to √N or the number of distinct rows if that is less.
+    With no candidates, they are those that `n_clusters="auto"` tries, and the best may be 1.
     """
-    counts = selection.checked_counts(candidates, params)
-    problem = prepare(engine, params, counts[-1] if counts else selection.MOST_CLUSTERS)
-    table = selection.compare(problem, counts, partial(_fit_candidate, progress))
-    return _fit(problem, selection.best_count(table), progress), table
-
-
-def _fit_candidate(progress: Report | None, start: Start, m: float) -> Result:
-    run = _best_of_restarts(start, _run(start, m, Observer(progress)), progress)
-    return _sorted(_result(start.problem, run))
+    search, table = selection.Search(engine, params, candidates), []
+    m, observer = search.common_m() if search.starts else 1.0, Observer(progress)
+    for count, start in sorted(search.starts.items()):
+        run = _best_of_restarts(start, _run(start, m, observer), progress)
+        result = _result(start.problem, _with_final_rule(start.problem, run, observer))
+        score, separated, _ = search.ratings[count]
+        row = {"n_clusters": count, "m": result.state.m, "objective": result.objective}
+        row |= indices(start.problem.all_rows, result.state, search.sample)
+        table.append(row | {"score": score, "separated": separated})
+    return _fit(search.problem_for(search.best), search.best, progress), table
 
 
 def _result(problem: Problem, run: Run) -> Result:
@@ -163,41 +175,6 @@ def _sorted(result: Result) -> Result:
     keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
     k = result.state.n_fixed
     return result.reordered(np.r_[:k, k + np.argsort(keys.ravel()[k:], kind="stable")])
-
-
-def _warn_if_unconverged(run: Run, params: Params) -> None:
-    if run.ending == "converged":
-        return
-    message = (
-        "The centres go round in a cycle, as they can when means do not minimise the distances; "
-        "the fit stopped at its best point. Try another start or another metric."
-        if run.ending == "cycle"
-        else f"The fit did not converge in max_iter={params.max_iter} iterations. "
-        "Raise max_iter or tol."
-    )
-    # scikit-learn is slow to import, and only its users can be filtering on its category.
-    category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", UserWarning)
-    warnings.warn(message, category, stacklevel=2)
-
-
-def _warn_if_collapsed(run: Run, start: Start) -> None:
-    problem, state = start.problem, run.point.state
-    if state.m == 1 or state.rule.centers_may_coincide or not softness.centers_touch(run.point):
-        return
-    if passes.separation(unshaped(state)) >= softness.least_separation(start.hard):
-        return
-    if state.rule.collapse_advice is not None:
-        advice = state.rule.collapse_advice
-    elif problem.params.m != "auto" and (m := softness.probe_m(problem, start.hard)) < state.m:
-        advice = f'Use m="auto", or m={m:.4g}, which keeps them apart.'
-    elif not start.is_seeded:
-        advice = 'Use init="k-means++", or fewer clusters.'
-    else:
-        advice = "The data may have fewer clusters; ask for fewer, or for a smaller m."
-    name = state.rule.parameter or "m"
-    value = state.m if name == "m" else state.rule.softness_in_units(state)
-    message = f"Clusters merged at {name}={value:.4g}: their centres nearly coincide. {advice}"
-    warnings.warn(message, CollapseWarning, stacklevel=2)
 
 
 def _line_printer() -> Report:

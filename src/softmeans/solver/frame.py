@@ -11,6 +11,8 @@ from softmeans.solver.survey import Survey
 from softmeans.values import FLOAT64, Floats, Frame, working_dtype
 
 MEDIAN_ROWS = 255
+FILL_RATIO = 2**12  # a fill value is this many times the others' size: half of float32's digits
+FILL_RARITY = 16  # one in fewer rows than this moves no median
 # By the size of a float, as powers of 2: how far rows may lie from the origin, and how small
 # u^m may be.
 MOST_REACH = {4: 50, 8: 490}
@@ -19,12 +21,11 @@ MOST_FUZZINESS = {4: 60, 8: 900}
 
 def choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) -> Frame:
     """Return the coordinates and the precision that the fit works in."""
-    if len(some) > MEDIAN_ROWS:  # at no fixed stride, which the rows' order may share
-        fewer = some.select((np.arange(MEDIAN_ROWS) * GOLDEN % 2**32) * len(some) >> 32)
-        some = some if survey.missing and fewer.missing().all(axis=0).any() else fewer
-    stored = some.packed()
+    stored = _few(some, survey).packed()
     values, d = stored.astype(np.float64), some.n_features
     if params.geometry.shift_invariant:
+        if max(-survey.low, survey.high) >= FILL_RATIO and not some.is_sparse:
+            values = _without_fill_values(values, some)
         # Shifting sparse rows would fill in their zeros.
         origin, gaps = (np.zeros(d), np.abs(values)) if some.is_sparse else _centred(values)
         scale, unit, float32_will_do = _scaled(origin, gaps, survey, _stretch(params, d))
@@ -44,6 +45,33 @@ def choose_frame(some: Rows, survey: Survey, params: Params, n_clusters: int) ->
     dtype = working_dtype(stored.dtype) if narrow else FLOAT64
     origin, scale = (part.astype(dtype).astype(np.float64) for part in (origin, scale))
     return Frame(origin, scale, dtype, unit, 1 / _power_of_two(survey.most_weight))
+
+
+def _few(some: Rows, survey: Survey) -> Rows:
+    """Return enough rows for a median, at no fixed stride, which the rows' order may share."""
+    if len(some) <= MEDIAN_ROWS:
+        return some
+    fewer = some.select((np.arange(MEDIAN_ROWS) * GOLDEN % 2**32) * len(some) >> 32)
+    return some if survey.missing and fewer.missing().all(axis=0).any() else fewer
+
+
+def _without_fill_values(values: Floats, more: Rows) -> Floats:
+    """Replace the columns in which a huge value repeats, such as 1e20, by their other values.
+
+    As the origin or the unit, such a value would round the others away. Those may be rare, so
+    they are looked for in `more` rows.
+    """
+    sizes = np.abs(values)
+    largest = np.fmax.reduce(sizes, axis=0)
+    repeats = (sizes == largest).sum(axis=0) > len(values) / FILL_RARITY
+    for column in np.flatnonzero(repeats & (largest >= FILL_RATIO)):
+        kept = more.dense()[:, column].astype(np.float64)
+        kept = kept[~np.isnan(kept)]
+        while len(others := kept[np.abs(kept) < np.abs(kept).max()]):
+            if not 0 < FILL_RATIO * np.median(np.abs(others)) < np.abs(kept).max():
+                break
+            values[:, column], kept = np.resize(others, len(values)), others
+    return values
 
 
 def _centred(values: Floats) -> tuple[Floats, Floats]:

@@ -8,12 +8,23 @@ import numpy as np
 
 from softmeans.backends import Backend
 from softmeans.backends.dispatch import device_of, on_device
+from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened
 from softmeans.solver import passes
 from softmeans.solver.frame import MOST_REACH
 from softmeans.solver.survey import Survey, survey_all, survey_block
-from softmeans.values import FLOAT64, INVALID, Array, Block, Output, Result, State, working_dtype
+from softmeans.values import (
+    FLOAT64,
+    INVALID,
+    NOISE,
+    Array,
+    Block,
+    Output,
+    Result,
+    State,
+    working_dtype,
+)
 
 
 def predict(result: Result, block: Block, output: Output, backend: Backend) -> Array:
@@ -31,9 +42,13 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
             survey = survey_block(state.geometry, backend, block)
             if survey.fault is not None:
                 raise survey.fault.error(f"row {survey.fault.row}", result.columns)
-            found = backend.assign(block, _adapted(state, survey), output)
+            found = backend.assign(block, state := _adapted(state, survey), output)
             if output == "labels":  # what is left are undefined rows of weight 0
                 found[found == INVALID] = 0
+        if output == "labels" and state.missing:
+            empty = Rows(block.rows, backend).all_missing()
+            if empty is not None:
+                found[empty] = NOISE
         return found if output == "labels" else found.astype(dtype, copy=False)
 
 

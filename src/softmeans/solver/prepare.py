@@ -1,13 +1,11 @@
 """All that a fit learns about the data before it iterates: its survey, frame and samples."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from softmeans.data.rows import Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened, unshaped
 from softmeans.params import Params
@@ -90,14 +88,6 @@ class Problem:
         """Raise ValueError unless there are this many distinct rows."""
         geometry, some = self.blank.geometry, self.pilot.counted_rows()
         require_distinct_rows(self.engine, self.survey.n_rows, some, n_clusters, geometry)
-
-    def fingerprint(self) -> str:
-        """Return a digest that tells this data from other data, without another pass."""
-        survey = self.survey
-        indices = np.unique(np.linspace(0, survey.n_rows - 1, 256).astype(np.int64))
-        summary = [survey.n_rows, survey.n_positive, survey.most_weight, survey.low, survey.high]
-        values = np.append([*summary, survey.missing], Rows(self.engine.take(indices)).packed())
-        return hashlib.sha256(values.tobytes()).hexdigest()
 
     @cached_property
     def merged(self) -> Sample | None:

@@ -1,26 +1,43 @@
-"""Compare numbers of clusters."""
+"""Choose the number of clusters, from a hard fit of a sample for each candidate."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from softmeans.engine import Engine
 from softmeans.params import Params
-from softmeans.solver.prepare import Problem
+from softmeans.solver.diagnosis import require_room
+from softmeans.solver.prepare import Problem, prepare
+from softmeans.solver.sampling import Sample
 from softmeans.solver.softness import probe_m
 from softmeans.solver.starts import Start
+from softmeans.solver.structure import has_gaps, negligible
 from softmeans.solver.survey import TooFewRows
-from softmeans.solver.validity import indices, silhouette_sample
-from softmeans.values import Result
+from softmeans.solver.validity import silhouette_sample, silhouettes
 
-MOST_CLUSTERS = 20
-DECIDING_INDEX = "fuzzy_silhouette"
+FIRST_CLUSTERS = 20  # every number up to this is tried
+MOST_CLUSTERS = 256
+LEAST_ROWS = 10  # in an average cluster, beyond the first candidates
+GROWTH = 1.5  # from one candidate to the next, beyond the first
+PATIENCE = 2  # candidates in a row that do not raise the score by `RISE`
+RISE = 1.02
+HOPELESS = 0.75  # of the best score
 
-Table = list[dict[str, Any]]  # per candidate: n_clusters, m, objective and the validity indices
-Fit = Callable[[Start, float], Result]  # from this start, at this m
+Table = list[dict[str, Any]]  # per candidate: its rating, m, objective and validity indices
 
 
-def checked_counts(candidates: Iterable[int] | None, params: Params) -> list[int] | None:
+class Rating(NamedTuple):
+    """What decides between numbers of clusters."""
+
+    score: float  # the mean silhouette, with 0 for noise and for negligible clusters
+    separated: bool  # rows thin out between the clusters
+    n_large: int  # clusters that are not negligible
+
+
+def _checked_counts(candidates: Iterable[int] | None, params: Params) -> list[int] | None:
     """Return the user's numbers of clusters in rising order, or raise ValueError."""
     if not isinstance(params.init, str):
         raise ValueError("An init array fixes the number of clusters; name a way to seed instead.")
@@ -36,35 +53,89 @@ def checked_counts(candidates: Iterable[int] | None, params: Params) -> list[int
     return counts
 
 
-def compare(problem: Problem, counts: Sequence[int] | None, fit: Fit) -> Table:
-    """Fit and rate each of `counts`, or by default as many as the rows allow."""
-    most = max(min(MOST_CLUSTERS, math.isqrt(problem.survey.n_positive)), 2)
-    while True:
+class Search:
+    """Rates the given numbers of clusters, or without them as many as it takes."""
+
+    def __init__(self, engine: Engine, params: Params, candidates: Iterable[int] | None) -> None:
+        counts = _checked_counts(candidates, params)
+        require_room(params, engine.n_features, counts[-1] if counts else FIRST_CLUSTERS)
+        self.starts: dict[int, Start] = {}
+        self.ratings: dict[int, Rating] = {}
+        self._problems = [prepare(engine, params, counts[-1] if counts else FIRST_CLUSTERS)]
+        problem = self._problems[0]
+        self.sample: Sample = silhouette_sample(engine, problem.survey, problem.most_clusters)
+        if counts:
+            problem.require_rows_for(counts[-1])
+            for count in counts:
+                self._rate(count)
+        else:
+            self._explore(problem.survey.n_positive)
+        ranked = sorted(self.ratings, key=lambda count: (-self.ratings[count].score, count))
+        separated = (count for count in ranked if self.ratings[count].separated)
+        self.best = next(separated, ranked[0] if counts else 1)
+
+    def problem_for(self, count: int) -> Problem:
+        """Return the data prepared for this many clusters."""
+        last = self._problems[-1]
+        if count > last.most_clusters:
+            most = min(3 * count, MOST_CLUSTERS)
+            self._problems.append(prepare(last.engine, last.params, most))
+        return next(problem for problem in self._problems if problem.most_clusters >= count)
+
+    def common_m(self) -> float:
+        """Return an m that suits the fewest and the most clusters, as the indices move with m."""
+        ends = (self.starts[count] for count in {min(self.starts), max(self.starts)})
+        given = self._problems[0].params.given_m
+        return given or min(probe_m(start.problem, start.hard) for start in ends)
+
+    def _explore(self, n_rows: int) -> None:
         try:
-            return _table(problem, counts or range(2, most + 1), fit)
-        except TooFewRows as error:
-            most = min(error.n_rows, most - 1)
-            if counts or most < 2:
-                raise
+            for count in range(2, max(min(FIRST_CLUSTERS, math.isqrt(n_rows)), 2) + 1):
+                self._rate(count)
+            self._go_beyond(min(MOST_CLUSTERS, n_rows // LEAST_ROWS))
+        except TooFewRows:  # too few differ
+            pass
+        self._narrow_down()
 
+    def _go_beyond(self, most: int) -> None:
+        """Try ever more clusters, while the score rises or wild rows use up the centres."""
+        count, failures = max(self.ratings), 0
+        while count < most and failures < PATIENCE:
+            before = self.ratings[count]
+            crowded_out = before.n_large <= count / 2
+            best = max(rating.score for rating in self.ratings.values())
+            earlier = self.ratings.get(round(count / GROWTH), before).score
+            if before.score < min(HOPELESS * best, earlier) and not crowded_out:
+                return
+            count = min(math.ceil(count * GROWTH), most)
+            rose = self._rate(count).score > RISE * before.score
+            failures = 0 if rose or crowded_out else failures + 1
 
-def best_count(table: Table) -> int:
-    """Return the number of clusters that the deciding index prefers."""
-    return max(table, key=lambda row: row[DECIDING_INDEX])["n_clusters"]
+    def _narrow_down(self) -> None:
+        """Halve the gaps on either side of the best separated candidate, until there are none."""
+        while separated := [count for count, rating in self.ratings.items() if rating.separated]:
+            best = max(separated, key=lambda count: self.ratings[count].score)
+            below = max((count for count in self.ratings if count < best), default=best)
+            above = min((count for count in self.ratings if count > best), default=best)
+            other = below if best - below > above - best else above
+            if abs(other - best) <= 1:
+                return
+            self._rate((best + other) // 2)
 
-
-def _table(problem: Problem, counts: Sequence[int], fit: Fit) -> Table:
-    problem.require_rows_for(counts[-1])
-    m, table = problem.params.given_m or _common_m(problem, counts), []
-    sample = silhouette_sample(problem.engine, problem.survey, counts[-1])
-    for count in counts:
-        result = fit(Start(problem, count), m)
-        row = {"n_clusters": count, "m": result.state.m, "objective": result.objective}
-        table.append(row | indices(problem.all_rows, result.state, sample))
-    return table
-
-
-def _common_m(problem: Problem, counts: Sequence[int]) -> float:
-    """The indices move with m, so all candidates get one that suits the fewest and the most."""
-    ends = [probe_m(problem, Start(problem, count).hard) for count in {counts[0], counts[-1]}]
-    return max(min(ends), problem.params.rule.m_candidates[-1])
+    def _rate(self, count: int) -> Rating:
+        problem, sample = self.problem_for(count), self.sample
+        problem.require_rows_for(count)
+        start = Start(problem, count)
+        hard = start.state(None) if start.is_seeded else start.hard
+        labels = sample.assign(hard, "labels")
+        found = labels >= 0
+        weights = np.bincount(labels[found], sample.weights[found], count)
+        small = negligible(weights, np.bincount(labels[found], minlength=count))
+        # Far rows would make any other rows look like one tight cluster.
+        labels[small[labels.clip(0)]] = -1
+        measured, widths = silhouettes(sample, hard, labels)
+        score = np.average(widths, weights=sample.weights[measured])
+        score *= np.average(labels >= 0, weights=sample.weights)
+        rating = Rating(float(score), has_gaps(problem.samples[0], hard), int((~small).sum()))
+        self.starts[count], self.ratings[count] = start, rating
+        return rating

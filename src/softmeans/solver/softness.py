@@ -1,27 +1,63 @@
-"""Choose m: the first of the rule's candidates at which the clusters stay apart."""
+"""Choose m: the softest at which the clusters stay apart, but none at which noise would."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from softmeans.models.base import hardened
+import numpy as np
+
+from softmeans.models.base import unshaped
 from softmeans.solver.descent import Observer, Stage, descend
 from softmeans.solver.loop import Point, Run, stop_on_centers
 from softmeans.solver.passes import separation
 from softmeans.solver.prepare import Problem
+from softmeans.solver.structure import Partition, cloud_exponent, linked
 from softmeans.values import State
 
 APART = 0.5  # the least distance between centres, as a share of that in a hard fit
 TOUCHING = 0.25  # the same, as a share of the rows' distance to their centres
 PROBE_TOL, PROBE_STEPS = 1e-3, 100
+FEW_CLUSTERS = 32  # with more, a descent that is abandoned costs too much
+# The first exponent to try, over `Partition.least_exponent`. For few clusters it is one that may
+# work. For many it is one that will, though each centre is also drawn to all of the others.
+HOPEFUL, SAFE = 0.5, 2.0
+CLOUD_MARGIN = 0.95  # at a cloud's very limit, its centres take for ever to meet
+CLEAR_CONTRAST = 3  # no cloud, of any shape, has pieces this far apart
 
 
-def softest_run(problem: Problem, stages: Sequence[Stage], hard: State, observer: Observer) -> Run:
-    """Descend from a hard fit at each m in turn, and return the first run that stays apart."""
-    least = least_separation(hard)
-    for m in problem.params.rule.m_candidates:
-        run = descend(stages, problem.softened(hard, m), observer, least)
-        if run.ending != "abandoned":
+class Attempt(NamedTuple):
+    """An m to try, and what a run at that m must keep."""
+
+    m: float
+    least_separation: float = 0.0  # squared, throughout
+    n_distinct: int = 0  # centres, at its end
+
+
+def softest_run(
+    problem: Problem,
+    stages: Sequence[Stage],
+    hard: State,
+    observer: Observer,
+    resumed: State | None = None,
+) -> Run:
+    """Descend from a hard fit at each m in turn, and return the first run that stays apart.
+
+    `resumed` is where an earlier call had got to in the last stage.
+    """
+    for m, least, n_distinct in _attempts(problem, hard):
+        if resumed is None:
+            run = descend(stages, problem.softened(hard, m), observer, least)
+        elif m > resumed.m:
+            continue
+        else:  # `descend` halves the least separation after its first stage
+            run = descend(stages[-1:], resumed, observer, least / min(len(stages), 2))
+            resumed = None
+        if run.ending != "abandoned" and (
+            not n_distinct or _count_distinct(run.point.state, hard) >= n_distinct
+        ):
             return run
-    return descend(stages, hardened(hard), observer)
+    assert resumed is not None  # the last attempt never fails, so this m is below them all
+    return descend(stages[-1:], resumed, observer)
 
 
 def probe_m(problem: Problem, hard: State) -> float:
@@ -31,9 +67,56 @@ def probe_m(problem: Problem, hard: State) -> float:
     return softest_run(problem, [stage], hard, Observer()).point.state.m
 
 
+def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
+    """Yield what to try, softest first. The last attempt asks for nothing."""
+    candidates, least = problem.params.rule.m_candidates, least_separation(hard)
+    count, tried = len(hard.centers), math.inf
+    if count <= FEW_CLUSTERS:  # most fits end here
+        yield Attempt(tried := candidates[0], least)
+
+    partition = Partition.of(problem.samples[0], hard)
+    floor = candidates[-1]
+    if partition.least_contrast < CLEAR_CONTRAST:
+        floor = max(floor, least_m(problem.survey.n_positive, partition.n_columns))
+    floor = min(floor, candidates[0])
+    candidates = tuple(m for m in candidates if m > floor)
+
+    clouds = partition.clouds()
+    n_clouds = len(np.unique(clouds))
+    if n_clouds == count:
+        exponent = partition.least_exponent * (HOPEFUL if count <= FEW_CLUSTERS else SAFE)
+        yield from (Attempt(m, least) for m in candidates if m < tried and exponent * (m - 1) <= 1)
+    elif n_clouds > 1:  # surplus centres may merge
+        softest = probe_m(problem, partition.joined(clouds))
+        yield from (Attempt(m, n_distinct=n_clouds) for m in candidates if m <= softest)
+    yield Attempt(floor)
+
+
+def least_m(n_rows: int, n_columns: int) -> float:
+    """Return the least m at which noise of this shape stays together, or 2 if none does."""
+    exponent = max(CLOUD_MARGIN * cloud_exponent(n_rows, n_columns), 1)
+    # Kernels are faster for a whole exponent, but from 1 to 2 is too long a step.
+    return 1 + 1 / math.floor(exponent) if exponent >= 2 else math.ceil(10 + 10 / exponent) / 10
+
+
 def least_separation(hard: State) -> float:
     """Return the squared distance between two centres below which they count as merged."""
     return APART**2 * separation(hard)
+
+
+def count_supported(problem: Problem, state: State, hard: State, merged: bool) -> int:
+    """Return how many clusters a fit that chose its m has found; `merged` if two centres have."""
+    count = len(hard.centers)
+    # A surplus centre need not merge: it can also settle between the clusters.
+    if merged or (count <= FEW_CLUSTERS and state.m < state.rule.m_candidates[0]):
+        count = len(np.unique(Partition.of(problem.samples[0], hard).clouds()))
+    return min(count, _count_distinct(state, hard)) if merged else count
+
+
+def _count_distinct(state: State, hard: State) -> int:
+    """Return the number of a fit's centres, with those that have merged counted as one."""
+    least = least_separation(unshaped(hard))
+    return len(np.unique(linked(unshaped(state), lambda _, squared: squared < least)))
 
 
 def centers_touch(point: Point) -> bool:

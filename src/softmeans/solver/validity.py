@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
@@ -16,9 +17,10 @@ from softmeans.solver.sampling import Sample, uniform_sample
 from softmeans.solver.survey import Survey
 from softmeans.values import Array, Block, Floats, Result, State
 
-SILHOUETTE_ROWS = 2048
-SILHOUETTE_PANEL = 256  # rows whose distances to the whole sample are held at once
-PANEL_VALUES = 2**21  # of those rows, which are made dense
+SILHOUETTE_ROWS = 2048  # whose silhouettes are measured
+ROWS_PER_CLUSTER = 8  # at least, that they are measured against
+PANEL_VALUES = 2**20  # distances between rows that are held at once
+LEAST_PANEL = 64  # rows; fewer would spend the time reading the sample
 
 
 def validity(result: Result, engine: Engine) -> dict[str, float]:
@@ -28,8 +30,8 @@ def validity(result: Result, engine: Engine) -> dict[str, float]:
 
 
 def silhouette_sample(engine: Engine, survey: Survey, n_clusters: int) -> Sample:
-    """Return the rows whose silhouettes are measured; they do not depend on the fit's seed."""
-    return uniform_sample(engine, survey, max(SILHOUETTE_ROWS, 8 * n_clusters), 0)
+    """Return the rows among which silhouettes are measured, whatever the fit's seed."""
+    return uniform_sample(engine, survey, max(SILHOUETTE_ROWS, ROWS_PER_CLUSTER * n_clusters), 0)
 
 
 def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
@@ -57,7 +59,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
         if several
         else math.nan,
         "fukuyama_sugeno": frame.objective_in_units(stats.objective - between),
-        "fuzzy_silhouette": _silhouette(sample, state) if several else math.nan,
+        "fuzzy_silhouette": _fuzzy_silhouette(sample, state) if several else math.nan,
     }
 
 
@@ -89,39 +91,59 @@ def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> A
     return np.array([sums, backend.sweep(block, state), backend.sweep(block, whole)], object)
 
 
-def _silhouette(sample: Sample, state: State) -> float:
+def _fuzzy_silhouette(sample: Sample, state: State) -> float:
     """Campello and Hruschka (2006): each row's silhouette, weighted by how clear its cluster is."""
-    labels, count = sample.assign(state, "labels"), len(state.centers)
-    weights = sample.weights / sample.weights.max()
-    everything, weights = weights.sum(), weights * (labels >= 0)
-    second, first = np.sort(sample.assign(state, "memberships"), axis=1)[:, -2:].T
-    clarity = (first - second) * weights
-    sizes = np.bincount(labels.clip(0), weights, count)
-    if np.count_nonzero(sizes) < 2 or not clarity.any():
-        return 0.0
-
-    totals, plain = np.zeros((len(labels), count)), _plain(state)
-    plain = replace(plain, frame=replace(plain.frame, unit=1.0))
-    panel_rows = min(SILHOUETTE_PANEL, max(PANEL_VALUES // state.centers.shape[1], count))
-    for cluster in np.flatnonzero(sizes):
-        members = np.flatnonzero(labels == cluster)
-        for panel in np.array_split(members, -(-len(members) // panel_rows)):
-            others = plain.moved(sample.as_centers(plain, panel, fill=state.centers[cluster]))
-            distances = sample.assign(others, "distances")
-            distances[panel, np.arange(len(panel))] = 0  # even where a value was filled in
-            totals[:, cluster] += np.einsum(
-                "ij,j->i", distances, weights[panel].astype(distances.dtype)
-            )
-
-    own = np.arange(len(labels)), labels.clip(0)
-    # The weight of the other rows in a row's cluster. A row of weight w counts as w rows, and a
-    # sampled row stands for others too, so only the least weight is left out.
-    mates = sizes[own[1]] - weights[weights > 0].min()
-    inside = totals[own] / np.maximum(mates, 1e-300)
-    means = np.divide(totals, sizes, out=np.full_like(totals, np.inf), where=sizes > 0)
-    means[own] = np.inf
-    outside = means.min(axis=1)
-    widths = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
+    labels = sample.assign(state, "labels")
+    measured, widths = silhouettes(sample, state, labels)
+    clarity = []
+    for panel in np.array_split(measured, len(measured) * len(state.centers) // PANEL_VALUES + 1):
+        u = HOST.assign(Block(sample.rows.select(panel).values), state, "memberships")
+        second, first = np.partition(u, -2, axis=1)[:, -2:].T
+        clarity.append((first - second) * sample.weights[panel] / sample.weights.max())
+    weights = np.concatenate(clarity)
     # Noise counts as 0, or leaving out whole clusters would score best.
-    kept = weights.sum() / everything
-    return float(kept * (np.where(mates > 0, widths, 0) @ clarity) / clarity.sum())
+    kept = np.average(labels >= 0, weights=sample.weights)
+    return float(kept * np.average(widths, weights=weights)) if weights.any() else 0.0
+
+
+def silhouettes(
+    sample: Sample, state: State, labels: NDArray[np.int32]
+) -> tuple[NDArray[np.intp], Floats]:
+    """Return the indices of some rows, and their silhouettes. Rows with a negative label are out.
+
+    A silhouette is (b − a) / max(a, b), where a is the mean distance to the other rows of the
+    same cluster, and b the least such mean for another cluster (Rousseeuw 1987).
+    """
+    from scipy.sparse import csr_array
+
+    members, count = np.flatnonzero((labels >= 0) & (sample.weights > 0)), len(state.centers)
+    weights = sample.weights[members] / sample.weights.max()
+    sizes = np.bincount(labels[members], weights, count)
+    measured = members[:: max(len(members) // SILHOUETTE_ROWS, 1)]
+    widths = np.zeros(len(measured))
+    if np.count_nonzero(sizes) < 2:
+        return measured, widths
+
+    plain = _plain(state)
+    plain = replace(plain, frame=replace(plain.frame, unit=1.0))
+    entries = weights.astype(state.frame.dtype), (labels[members], members)
+    clusters = csr_array(entries, shape=(count, len(labels)))
+    # A panel's rows are made dense, which a wide model's centres already are.
+    height = max(PANEL_VALUES // len(labels), LEAST_PANEL)
+    height = min(height, max(PANEL_VALUES // state.centers.shape[1], count))
+    for first in range(0, len(measured), height):
+        panel = measured[first : first + height]
+        own = labels[panel], np.arange(len(panel))
+        points = sample.as_centers(plain, panel, fill=state.centers[own[0]])
+        distances = sample.assign(plain.moved(points), "distances")
+        distances[panel, own[1]] = 0  # even where a value was filled in
+        totals = clusters @ distances
+        # The weight of the other rows in a row's cluster. A row of weight w counts as w rows, and
+        # a sampled row stands for others too, so only the least weight is left out.
+        mates = sizes[own[0]] - weights.min()
+        inside = totals[own] / np.maximum(mates, 1e-300)
+        totals[own], totals[sizes == 0] = np.inf, np.inf
+        outside = (totals / np.maximum(sizes, 1e-300)[:, None]).min(axis=0)
+        width = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
+        widths[first : first + height] = np.where(mates > 0, width, 0)
+    return measured, widths
