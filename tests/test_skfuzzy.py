@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from borrowed_tests import run_borrowed
 from data_sets import IRIS, IRIS_CENTERS, blobs
 
 from softmeans import skfuzzy as ours
@@ -24,6 +25,27 @@ def test_metrics(metric, m):
     assert_same("cmeans", IRIS.T, 3, m, 1e-5, 200, metric=metric, seed=1)
     rows = np.vstack([IRIS, IRIS_CENTERS]).T
     assert_same("cmeans_predict", rows, IRIS_CENTERS, m, 1e-5, 200, metric=metric, seed=1)
+
+
+def test_its_own_tests_pass():
+    outcomes = run_borrowed("skfuzzy.cluster.tests.test_cmeans", {"fuzz": "softmeans.skfuzzy"})
+    assert len(outcomes) >= 4 and set(outcomes.values()) == {"passed"}, outcomes
+
+
+def test_both_sets_of_names_and_an_m_in_an_array():
+    assert ours.cluster.cmeans is ours.cmeans and ours.cluster.cmeans_predict is ours.cmeans_predict
+    assert_same("cmeans", IRIS.T, 3, np.array([2.0]), 1e-4, 99, seed=1)
+    assert_same("cmeans_predict", IRIS.T, IRIS_CENTERS, np.array(2.5), 1e-4, 99, seed=1)
+
+
+@pytest.mark.parametrize("values", [[0], [7], [0, 255], [0, 3, 200]])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_image_with_fewer_grey_levels_than_clusters(values, seed):
+    pixels = np.resize(values, (1, 402))
+    centers, u, *_ = ours.cmeans(pixels, 4, 2, 0.005, 100, seed=seed)
+    want = theirs.cmeans(pixels, 4, 2, 0.005, 100, seed=seed)[0]
+    np.testing.assert_allclose(centers, want, atol=1e-3)
+    np.testing.assert_allclose(u.sum(axis=0), 1)
 
 
 def test_a_callable_metric():

@@ -31,7 +31,7 @@ def cmeans(
     """Return the centres, final and first memberships, distances, objectives, iterations and
     partition coefficient. It stops when the memberships change by less than `error`."""
     call = _Call(data, c, m, maxiter, metric, init, seed)
-    weights = call.start**m
+    weights = call.start**call.m
     sums = weights @ call.rows
     state = call.state(sums / weights.sum(axis=1, keepdims=True))
     u, d = call.memberships_and_distances(state)
@@ -59,7 +59,7 @@ def cmeans_predict(
         )
     state = call.state(centers)
     u, d = call.memberships_and_distances(state)
-    objectives = [_cost(call.start**m, d)]
+    objectives = [_cost(call.start**call.m, d)]
     if maxiter > 1 and not _change(u, call.given) < error:
         # The memberships are final after one step, so only error ≤ 0 goes past the second.
         objectives += [passes.sweep(call.engine, state).objective] * (
@@ -80,9 +80,11 @@ class _Call:
     start: Floats  # the same with columns that sum to 1
 
     def __init__(
-        self, data: Any, c: int, m: float, maxiter: int, metric: Metric, init: Any, seed: Any
+        self, data: Any, c: int, m: Any, maxiter: int, metric: Metric, init: Any, seed: Any
     ) -> None:
-        if not (isinstance(m, Real) and 1 < m < np.inf):
+        if isinstance(m, np.ndarray) and m.size == 1:  # as optimisers pass it
+            m = m.item()
+        if not (isinstance(m, Real) and 1 < float(m) < np.inf):
             raise ValueError(f"m must be a finite number above 1; got {m!r}.")
         if not maxiter >= 1:
             raise ValueError(f"maxiter must be at least 1; got {maxiter!r}.")
@@ -148,7 +150,8 @@ class _Call:
             starved = min(before.stats.mass.min(), after.stats.mass.min()) < least_mass
             return starved or passes.memberships_agree(engine, before.state, after.state, error)
 
-        run = loop.iterate(engine, state, stop, max_iter, stop_cycles=False)
+        # Given a sweep and no engine, the loop leaves an empty cluster where it is.
+        run = loop.iterate(partial(passes.sweep, engine), state, stop, max_iter, stop_cycles=False)
         if starved:
             self._use_textbook()
             return self.iterate(self.state(state.centers), error, max_iter)
