@@ -123,7 +123,8 @@ def test_partitions_may_differ_in_order_and_type_and_lie_in_subfolders(tmp_path)
 
     engine = open_engine(tmp_path, None, UNCACHED)
 
-    np.testing.assert_array_equal(rows_of(engine), np.vstack([X.astype(np.int8), X]))
+    want = np.column_stack([np.vstack([X.astype(np.int8), X]), np.repeat([1, 2], len(X))])
+    np.testing.assert_array_equal(rows_of(engine), want)
     assert engine.locate(3005) == f"{tmp_path / 'year=2' / '000000_0'}, row 4"
 
 

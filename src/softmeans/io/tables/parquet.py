@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from softmeans.io import arrow
 from softmeans.io.parquet import describe, read_batches
 from softmeans.io.tables.base import Column, Reading, name_columns, quoted
+from softmeans.io.tables.folders import Constants
 from softmeans.io.tables.parsing import ColumnParser, Convention
 from softmeans.io.tables.stored import Batches, StoredTable
 from softmeans.io.watch import Watch
@@ -26,16 +27,23 @@ class ParquetTable(StoredTable):
     """A list field counts as a column for each element. Strings are read as text cells are.
 
     Files may differ in the order and types of their fields, and in fields that are not clustered.
+    A file's `constants` are more fields, such as those by which its folder is partitioned.
     """
 
-    def __init__(self, files: list[Watch], label: str, reading: Reading) -> None:
+    def __init__(
+        self, files: list[Watch], label: str, reading: Reading, constants: Sequence[Constants] = ()
+    ) -> None:
         self._schemas: list[tuple[Watch, pa.Schema]] = []  # the first file of each distinct schema
         self._group_starts = []
+        self._constants: dict[Watch, Constants] = {}
         lengths = []
-        for file in files:
+        for file, given in zip(files, constants or [{}] * len(files), strict=True):
             schema, group_rows = describe(file.path)
             lengths.append(sum(group_rows))
             if lengths[-1]:
+                self._constants[file] = {n: v for n, v in given.items() if n not in schema.names}
+                for name, value in self._constants[file].items():
+                    schema = schema.append(pa.field(name, value.type))
                 self._group_starts.append(np.cumsum([0, *group_rows]))
                 if not any(schema.equals(seen) for _, seen in self._schemas):
                     self._schemas.append((file, schema))
@@ -117,6 +125,9 @@ class ParquetTable(StoredTable):
         with file.reading():
             for batch in filter(len, read_batches(file.path, names, size, groups)):
                 file.check()
+                for name, value in self._constants[file].items():
+                    if name in names:
+                        batch = batch.append_column(name, pa.repeat(value, len(batch)))
                 yield row, batch
                 row += len(batch)
         if row != end:
@@ -173,10 +184,14 @@ class ParquetTable(StoredTable):
         heads: dict[str, pa.Array] = {}
         for file, _ in self._schemas:
             kinds = (file, "strings"), (file, "lists of numbers")
-            if names := [name for name, kind in self._fields.items() if kind in kinds]:
-                with closing(read_batches(file.path, names, _HEAD_ROWS)) as batches:
+            names = [name for name, kind in self._fields.items() if kind in kinds]
+            if own := [name for name in names if name not in self._constants[file]]:
+                with closing(read_batches(file.path, own, _HEAD_ROWS)) as batches:
                     batch = next(batches)
-                heads |= {name: batch[name] for name in names}
+                heads |= {name: batch[name] for name in own}
+            for name in set(names) - set(own):
+                values = [given[name] for given in self._constants.values() if name in given]
+                heads[name] = pa.array([value.cast(pa.string()) for value in values[:_HEAD_ROWS]])
         return heads
 
     def _usable_fields(self, columns: Sequence[Column]) -> list[str]:
