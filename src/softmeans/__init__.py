@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from softmeans.estimators import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
     from softmeans.estimators.fuzzifiers import PolynomialCMeans, SoftKMeans
     from softmeans.estimators.gath_geva import GathGeva
+    from softmeans.explain.description import cores, describe
+    from softmeans.explain.resampling import stability
+    from softmeans.plot.page import report
     from softmeans.segmentation import segment
     from softmeans.solver import CollapseWarning
 
@@ -20,13 +23,25 @@ __all__ = [
     "PolynomialCMeans",
     "PossibilisticCMeans",
     "SoftKMeans",
+    "cores",
+    "describe",
     "load",
     "predict_file",
+    "report",
     "save",
     "segment",
     "select",
+    "stability",
     "validity",
 ]
+_MODULES = {  # of the names that are in neither `estimators` nor `api`
+    "CollapseWarning": "solver",
+    "cores": "explain.description",
+    "describe": "explain.description",
+    "report": "plot.page",
+    "segment": "segmentation",
+    "stability": "explain.resampling",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -36,7 +51,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'softmeans' has no attribute {name!r}")
     usual = "estimators" if name[0].isupper() else "api"
-    module = {"segment": "segmentation", "CollapseWarning": "solver"}.get(name, usual)
+    module = _MODULES.get(name, usual)
     globals()[name] = getattr(importlib.import_module(f"softmeans.{module}"), name)
     return globals()[name]
 

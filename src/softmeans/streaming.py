@@ -1,8 +1,9 @@
-"""Predictions that are never all in memory: written to a file, or left to Dask."""
+"""Predictions that are never all in memory: cut to the largest, written, or left to Dask."""
 
 import gzip
 import os
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,28 @@ from softmeans.data import in_memory, is_path, mapping_of
 from softmeans.data.batch import has_named_columns
 from softmeans.engine import Engine, open_engine
 from softmeans.io.atomic import StrPath
+from softmeans.models.base import hardened
+from softmeans.raw import encoded
 from softmeans.solver.predict import predict, require_features
-from softmeans.values import Block, Output, Result, working_dtype
+from softmeans.values import NOISE, Block, Output, Result, working_dtype
 
-OUTPUT_BYTES = 16 << 20  # of memberships in hand at once
+OUTPUT_BYTES = 64 << 20  # of memberships in hand at once
+PIECE_ROWS = 1 << 16
 
 Prediction = tuple[NDArray[Any], NDArray[Any]]  # labels and memberships
+Top = tuple[NDArray[Any], NDArray[Any]]  # (n, k) clusters, and the memberships in them
+
+
+def result_of(model: Any) -> Result:
+    """Return an estimator's fitted model, without importing scikit-learn."""
+    if isinstance(model, Result):
+        return model
+    if not isinstance(getattr(model, "result_", None), Result):
+        raise ValueError(
+            f"This {type(model).__name__} is not a fitted softmeans model with centres. "
+            "Call fit first."
+        )
+    return model._predictor()
 
 
 def predict_file(result: Result, source: Any, out: StrPath) -> None:
@@ -36,26 +53,84 @@ def predict_file(result: Result, source: Any, out: StrPath) -> None:
             f"{out} exists, and may be one of the files that the data is read from. "
             f"Use another name, or delete it first."
         )
-    most_rows = max(1, OUTPUT_BYTES // (8 * len(result.state.centers)))
     with write_predictions(out, inputs or ()) as writer:
         task = partial(predict_both, result)
-        for labels, memberships in engine_for(result, source).each(task, most_rows):
+        for labels, memberships in engine_for(result, source).each(task, piece_rows(result)):
             writer.write(labels, memberships)
+
+
+def piece_rows(result: Result) -> int:
+    """Return how many rows to assign at once, so that their memberships stay small."""
+    row_bytes = len(result.state.centers) * result.state.frame.dtype.itemsize
+    return max(1, min(PIECE_ROWS, OUTPUT_BYTES // row_bytes))
+
+
+def is_hard(result: Result) -> bool:
+    """Whether the labels say all that the memberships would."""
+    return result.state.m == 1 and result.state.rule == hardened(result.state).rule
+
+
+def top_memberships(result: Result, engine: Engine, k: int) -> Any:
+    """Return a SciPy CSR array (N, C) of each row's k largest memberships."""
+    from scipy import sparse
+
+    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+        raise ValueError(f"k must be an integer ≥ 1; got {k!r}.")
+    parts = engine.total(partial(_top_of_block, result, k))
+    clusters, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    held = clusters != NOISE
+    starts = np.concatenate([[0], np.cumsum(held.sum(axis=1))])
+    shape = len(held), len(result.state.centers)
+    top = sparse.csr_array((values[held], clusters[held], starts), shape)
+    top.sort_indices()
+    return top
+
+
+def largest(labels: NDArray[Any], memberships: NDArray[Any] | None, k: int) -> Top:
+    """Return each row's k largest memberships, or all if it has fewer, largest first.
+
+    A membership of 0 is in cluster −1. Without `memberships`, the model is hard.
+    """
+    if memberships is None:
+        return labels[:, None], (labels != NOISE).astype(np.float32)[:, None]
+    k = min(k, memberships.shape[1])
+    step = max(1, (1 << 18) // memberships.shape[1])  # the indices take more than the memberships
+    clusters = np.empty((len(memberships), k), np.int32)
+    for start in range(0, len(memberships), step):
+        order = np.argpartition(memberships[start : start + step], -k)
+        clusters[start : start + step] = order[:, -k:]
+    values = np.take_along_axis(memberships, clusters, axis=1)
+    order = np.lexsort((clusters, -values))
+    clusters, values = (np.take_along_axis(array, order, axis=1) for array in (clusters, values))
+    return np.where(values > 0, clusters, np.int32(NOISE)), values
+
+
+def _top_of_block(result: Result, k: int, backend: Backend, block: Block) -> list[Top]:
+    if is_hard(result):
+        clusters, values = largest(on_host(result, "labels", backend, block), None, k)
+        return [(clusters, values.astype(working_dtype(block.rows.dtype)))]
+    step = piece_rows(result)
+    pieces = (block.part(start, start + step) for start in range(0, max(len(block), 1), step))
+    return [largest(np.empty(0), on_host(result, "memberships", backend, p), k) for p in pieces]
 
 
 def predict_lazily(result: Result, data: Any, output: Output) -> Any:
     """Return `output` for every row of a Dask collection, as a lazy Dask array."""
     from softmeans.engine.cluster import map_lazily
 
+    data = encoded(result, data)
     per_row = () if output in ("labels", "nearest") else (len(result.state.centers),)
     like = np.empty((0, *per_row), np.int32 if output == "labels" else _precision(data))
     if hasattr(data, "chunks") and data.ndim == 2 and not np.isnan(data.shape[1]):
         require_features(result, data.shape[1])
-    return map_lazily(data, partial(_on_host, result, output), result.params, result.columns, like)
+    return map_lazily(data, partial(on_host, result, output), result.params, result.columns, like)
 
 
 def engine_for(result: Result, data: Any) -> Engine:
     """Return an engine for one pass over the model's columns of any data."""
+    if isinstance(data, Engine):
+        return data
+    data = encoded(result, data)
     if in_memory(data) and has_named_columns(data):
         data = [data]  # as a batch, a frame has its columns taken by name
     engine = open_engine(data, None, result.params, result.columns, sweeps=1)
@@ -91,9 +166,9 @@ def _holds_predictions(path: StrPath, suffix: str) -> bool:
 
 def predict_both(result: Result, backend: Backend, block: Block) -> Prediction:
     """Return a block's labels and memberships, on the host."""
-    labels = _on_host(result, "labels", backend, block)
-    return labels, _on_host(result, "memberships", backend, block)
+    labels = on_host(result, "labels", backend, block)
+    return labels, on_host(result, "memberships", backend, block)
 
 
-def _on_host(result: Result, output: Output, backend: Backend, block: Block) -> NDArray[Any]:
+def on_host(result: Result, output: Output, backend: Backend, block: Block) -> NDArray[Any]:
     return backend.to_host(predict(result, block, output, backend))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from softmeans.encoding import Encoding
     from softmeans.models import base
     from softmeans.params import Params
 
@@ -176,6 +177,16 @@ class ImageSteps:
 
 
 @dataclass(frozen=True, eq=False)
+class Extent:
+    """What a model saw, by which to tell rows that are unlike it."""
+
+    low: Floats  # (D,), each column's least value
+    quartile: Floats  # (D,), its lower quartile
+    high: Floats
+    reach: float  # the greatest d from a row to its nearest centre
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """A fitted model: enough to predict, to go on learning and to save."""
 
@@ -191,6 +202,8 @@ class Result:
     columns: tuple[str, ...] | None = None
     covariances: Floats | None = None  # (C, D, D) in the input's units, for Gustafson-Kessel
     image: ImageSteps | None = None  # if the rows were pixels
+    encoding: "Encoding | None" = None  # makes the input, which all else here is of, from a table
+    extent: Extent | None = None
 
     @property
     def centers(self) -> Floats:

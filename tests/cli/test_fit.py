@@ -127,7 +127,7 @@ def test_a_file_s_text_reaches_the_terminal_as_text(run):
         (["blobs.csv", "--out", "blobs.csv"], "is an input"),
         (["blobs.csv", "--model", "./blobs.csv"], "is an input"),
         (["absent.csv", "--out", "no/out.csv"], "does not exist"),
-        (["absent.csv", "--out", "out.xlsx"], "which format"),
+        (["absent.csv", "--out", "out.doc"], "which format"),
         (["absent.csv", "--plot", "out.txt"], ".png"),
         (["blobs.csv", "--out", "a.csv", "--model", "a.csv"], "same name"),
         (["blobs.csv", "--columns", "z"], 'no column "z"'),

@@ -9,10 +9,11 @@ import numpy as np
 
 from softmeans import solver
 from softmeans.cli import dataset, report
-from softmeans.cli.assign import Tally, blocks_of, classify, engine_like
 from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status
 from softmeans.data.rows import HOST, Rows
+from softmeans.encoding import in_raw_units
+from softmeans.explain.tally import Tally, assignments
 from softmeans.plot.scatter import match_clusters
 from softmeans.values import Block, Floats, Result
 
@@ -30,22 +31,21 @@ def run(job: Job, status: Status) -> tuple[list[Result], report.Report]:
     results = [hard.reordered(np.argsort(match_clusters(hard, fuzzy))), fuzzy]
 
     status.say("Comparing")
-    tallies = [Tally(np.zeros(len(fuzzy.centers), np.int64)) for _ in results]
+    tallies = [Tally(result) for result in results]
     differences: list[dict[str, Any]] = []
-    n_different, engine = 0, engine_like(fuzzy, job.numbers)
-    for block in blocks_of(job.numbers, len(fuzzy.centers)):
-        answers = [classify(result, job.numbers, block, engine) for result in results]
-        for tally, answer in zip(tallies, answers, strict=True):
-            tally.add(*answer)
-        (hard_labels, _, _), (labels, memberships, _) = answers
+    n_different = 0
+    for pieces in zip(*(assignments(result, job.source) for result in results), strict=True):
+        for tally, piece in zip(tallies, pieces, strict=True):
+            tally.add(piece)
+        hard_labels, labels = (piece.labels for piece in pieces)
         rows = np.flatnonzero(hard_labels != labels)
         n_different += len(rows)
         differences += [
             {
-                "row": block.offset + row,
+                "row": pieces[1].offset + row,
                 "kmeans": hard_labels[row],
                 "fcm": labels[row],
-                "membership": memberships[row, labels[row]],
+                "membership": pieces[1].two_largest[0, row],
             }
             for row in rows[: MOST_LISTED - len(differences)]
         ]
@@ -54,6 +54,7 @@ def run(job: Job, status: Status) -> tuple[list[Result], report.Report]:
     for result, tally, seconds in zip(results, tallies, (hard_seconds, fuzzy_seconds), strict=True):
         model = report.describe_model(result, tally) | report.describe_fit(result)
         found[result.params.algorithm] = model | {"seconds": seconds}
+    start = in_raw_units(fuzzy, start)
     return results, found | {"start": start, "n_different": n_different, "differences": differences}
 
 
@@ -85,4 +86,4 @@ def _timed_fit(job: Job, status: Status, **changes: Any) -> tuple[Result, float]
         with warnings.catch_warnings(action="ignore"):
             solver.fit(job.source, params)
         seconds = time.perf_counter() - started
-    return dataset.with_names(result, job.numbers), seconds
+    return dataset.with_names(result, job.numbers, job.encoding), seconds

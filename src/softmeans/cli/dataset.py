@@ -8,8 +8,10 @@ import numpy as np
 
 from softmeans.data import ArraySource, Source
 from softmeans.data.table import table_source
-from softmeans.engine import Engine
-from softmeans.io.tables.base import Reading, Table, check_width
+from softmeans.encoding import Encoding, log_unit
+from softmeans.engine import FIT_PASSES, Engine
+from softmeans.io.tables.base import Column, Reading, Table, check_width
+from softmeans.io.tables.categories import find_levels
 from softmeans.io.tables.loading import Numbers
 from softmeans.io.tables.opening import open_table
 from softmeans.params import Params
@@ -25,7 +27,7 @@ def opened(name: str, reading: Reading) -> Iterator[Table]:
 
 
 @contextmanager
-def engine_for(numbers: Numbers, params: Params) -> Iterator[Engine]:
+def engine_for(numbers: Numbers, params: Params, sweeps: int = FIT_PASSES) -> Iterator[Engine]:
     """Yield an engine over the numbers, and free them afterwards."""
     table, spool = numbers.table, numbers.spool
     with ExitStack() as cleanup:
@@ -35,15 +37,30 @@ def engine_for(numbers: Numbers, params: Params) -> Iterator[Engine]:
         else:
             source = table_source(table, numbers.columns, spool, params.memory_bytes, cleanup)
         source.columns = tuple(numbers.names)
-        yield Engine(source, numbers.weights, params)
+        yield Engine(source, numbers.weights, params, sweeps)
 
 
-def with_names(result: Result, numbers: Numbers) -> Result:
-    return replace(result, columns=numbers.table.feature_names(numbers.columns))
+def with_names(result: Result, numbers: Numbers, encoding: Encoding | None) -> Result:
+    return replace(result, columns=numbers.table.feature_names(numbers.columns), encoding=encoding)
 
 
-def with_zscores(params: Params, numbers: Numbers) -> Params:
-    """Scale by each column's standard deviation, under the rows' weights; 1 if it is constant."""
+def encoding_for(
+    numbers: Numbers, params: Params, log: bool, categories: list[Column]
+) -> Encoding | None:
+    if not (log or categories):
+        return None
+    units = tuple(map(log_unit, numbers.sample.T)) if log else None
+    if units and not params.geometry.shift_invariant:  # it compares a row's values with each other
+        units = (min(units),) * len(units)
+    return Encoding(units, find_levels(numbers.table, categories))
+
+
+def with_zscores(params: Params, numbers: Numbers, n_scaled: int) -> Params:
+    """Scale the first columns by their standard deviations, under the rows' weights.
+
+    The rest mark categories, and keep a scale of 1 as constant columns do. So two categories lie
+    as far apart as two rows do, on average, in a scaled column.
+    """
     # Sums about a typical value, in units of a typical deviation, neither cancel nor overflow.
     sample = np.ma.masked_invalid(numbers.sample)
     origin = np.ma.median(sample, axis=0).filled(0)
@@ -68,4 +85,5 @@ def with_zscores(params: Params, numbers: Numbers) -> Params:
     mass[mass == 0] = 1
     deviations = np.sqrt(np.maximum(second / mass - (first / mass) ** 2, 0)) * unit
     scales = np.where((high > low) & (deviations > 0), deviations, 1.0)
+    scales[n_scaled:] = 1
     return replace(params, column_scales=tuple(scales.tolist()))

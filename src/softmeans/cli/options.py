@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 AlgorithmName = StrEnum("AlgorithmName", list(models.ALGORITHMS))  # type: ignore[misc]
 MetricName = StrEnum("MetricName", models.metrics())  # type: ignore[misc]
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
-ScaleName = StrEnum("ScaleName", ["none", "zscore"])
+ScaleName = StrEnum("ScaleName", ["none", "zscore", "log"])
 
 Input = Annotated[
     str,
@@ -57,9 +57,18 @@ Backend = Annotated[BackendName, Option(help="Where to compute.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads; all by default.")]
 Out = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Write the rows with their memberships: .csv, .parquet or .npy."),
+    Option(metavar="FILE", help="Write each row's memberships: .csv, .xlsx, .parquet or .npy."),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+Top = Annotated[
+    int | None, Option(min=1, metavar="K", help="In --out, only each row's K largest memberships.")
+]
+Page = Annotated[
+    Path | None, Option(metavar="FILE", help="Explain the clusters in one .html page.")
+]
+Cores = Annotated[
+    Path | None, Option(metavar="FILE", help="List the rows of membership above 0.5, by cluster.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
 
 
@@ -84,20 +93,27 @@ class Choice(NamedTuple):
     columns: list[str] | None = _text("A,B", "Use just these columns, by name or number.")
     exclude: list[str] | None = _text("A,B", "Leave these columns out.")
     weights: str | None = _text("COLUMN", "The column of row weights.")
-    scale: ScaleName = Option(ScaleName.none, help="zscore gives every column the same influence.")
-
-    @property
-    def zscore(self) -> bool:
-        return self.scale == "zscore"
+    scale: ScaleName = Option(
+        ScaleName.none,
+        help="zscore gives every column the same influence; log takes logarithms first.",
+    )
+    categorical: list[str] | None = _text("A,B", "Cluster by these columns of categories too.")
 
 
 class Outputs(NamedTuple):
     """What to write and print after a fit."""
 
     out: Out = None
+    top: Top = None
     model: Path | None = _text("FILE", "Save the model, for `predict`.")
     plot: Plot = None
+    report: Page = None
+    cores: Cores = None
     json: Json = False
+
+    @property
+    def files(self) -> tuple[Path | None, ...]:
+        return self.out, self.model, self.plot, self.report, self.cores
 
 
 class Form(NamedTuple):

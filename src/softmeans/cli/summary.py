@@ -1,6 +1,5 @@
 """Show a report to a person."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,9 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from softmeans.cli.terminal import console, printable
-from softmeans.io.tables.roles import listed
 from softmeans.models import ALGORITHMS
-from softmeans.plot.figures import counted
+from softmeans.words import counted, figure, high_and_low, listed
 
 Report = dict[str, Any]
 
@@ -20,23 +18,22 @@ INDICES = {
     "xie_beni": "Xie-Beni",
     "fuzzy_silhouette": "fuzzy silhouette",
 }
-_MOST_LINES = 40
+_MOST_CLUSTERS, _MOST_COLUMNS = 20, 40
 
 
 def say(text: str = "", style: str = "") -> None:
     console().print(Text(printable(text), style))
 
 
-def figure(value: float | None, digits: int = 6) -> str:
-    if value is None or math.isnan(value):
-        return "-"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
-def show_grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_grid(
+    header: Sequence[str], rows: Iterable[Sequence[str]], words_last: bool = False
+) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for i, name in enumerate(header):
-        table.add_column(Text(printable(name)), justify="right" if i else "left", overflow="fold")
+        is_words = i == 0 or (words_last and i == len(header) - 1)
+        table.add_column(
+            Text(printable(name)), justify="left" if is_words else "right", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console().print(table)
@@ -75,9 +72,12 @@ def show_clusters(report: Report) -> None:
     parts = model_in_words(report)
     parts += [f"{report['metric']} metric"] * (report["metric"] != "euclidean")
     parts += ["z-scored columns"] * (report["scale"] == "zscore")
+    parts += ["logarithms of the columns"] * (report["scale"] == "log")
+    parts += [f"categories in {listed(report['categorical'])}"] * bool(report["categorical"])
     show_facts({"Model": ", ".join(parts)})
     say()
-    _show_centers(report)
+    _show_sizes(report)
+    _show_means(report)
     ambiguous = f"{counted(report['n_ambiguous'], 'row')}, whose two largest memberships are close"
     apart = [f"{counted(report['n_noise'], 'row')} of noise"] * bool(report["n_noise"])
     apart += [f"{counted(report['n_empty'], 'row')} with no values"] * bool(report["n_empty"])
@@ -150,18 +150,34 @@ def show_ending(report: Report, *written: Any) -> None:
         show_facts({"Note": note})
 
 
-def _show_centers(report: Report) -> None:
+def _show_sizes(report: Report) -> None:
+    """A line for each cluster; of many, for the largest."""
+    sizes, soft = report["sizes"], report["m"] > 1
+    largest = sorted(range(len(sizes)), key=lambda cluster: -sizes[cluster])[:_MOST_CLUSTERS]
+    lines = []
+    for i in largest if len(sizes) > _MOST_CLUSTERS else range(len(sizes)):
+        core = [f"{report['cores'][i]:,}"] * soft
+        lines.append([str(i), f"{sizes[i]:,}", *core, high_and_low(report["set_apart_by"][i])])
+    apart = "set apart by (standard deviations from the mean)"
+    show_grid(["cluster", "rows", *["in core"] * soft, apart], lines, words_last=True)
+    if len(sizes) > _MOST_CLUSTERS:
+        say(
+            f"These are the {_MOST_CLUSTERS} largest of {len(sizes):,} clusters. The median has "
+            f"{counted(sorted(sizes)[len(sizes) // 2], 'row')}, and the smallest {min(sizes):,}.\n"
+        )
+
+
+def _show_means(report: Report) -> None:
     """One column for each cluster, in as many grids as the terminal's width takes."""
-    names, centers = report["columns"][:_MOST_LINES], report["centers"][:_MOST_LINES]
-    columns = [
-        [str(i), f"{size:,}", *(figure(value) for value in center[: len(names)])]
-        for i, (size, center) in enumerate(zip(report["sizes"], centers, strict=False))
-    ]
-    labels = ["cluster", "rows", *names]
+    names, means = report["columns"], report["means"]
+    if len(means) > _MOST_CLUSTERS or len(names) > _MOST_COLUMNS:
+        say("The means are too many to show here; see --report or --json.\n")
+        return
+    columns = [[f"cluster {i}", *(figure(v, 4) for v in own)] for i, own in enumerate(means)]
+    columns.append(["all", *(figure(value, 4) for value in report["overall_means"])])
+    labels = ["mean of the members", *names]
     room = min(console().width, 120) - min(40, max(map(len, labels)))
     fitting = max(1, room // (3 + max(len(cell) for column in columns for cell in column)))
     for start in range(0, len(columns), fitting):
         header, *rows = zip(labels, *columns[start : start + fitting], strict=True)
         show_grid(header, rows)
-    if max(report["centers"].shape) > _MOST_LINES:
-        say(f"These are the first {_MOST_LINES} columns and clusters; --json prints them all.\n")

@@ -19,9 +19,11 @@ from softmeans import models
 from softmeans.backends import from_device, on_device
 from softmeans.backends.csr import SPARSE_METRICS
 from softmeans.data import in_memory, is_dask
+from softmeans.encoding import in_raw_units, number_columns
 from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
 from softmeans.params import Params
+from softmeans.raw import encoded
 from softmeans.solver import Learner, fit, partial_fit, predict_all, score
 from softmeans.solver.given import from_centers
 from softmeans.values import Array, Floats, Output, Result
@@ -128,6 +130,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Return the memberships, (N, C)."""
         return self._predict(X, "memberships")
 
+    def top_memberships(self, X: Any, k: int) -> Any:
+        """Return each row's k largest memberships, not rescaled, as a SciPy CSR array (N, C)."""
+        from softmeans.streaming import top_memberships
+
+        result = self._predictor()
+        return top_memberships(result, self._engine(X, None, result.params, sweeps=1), k)
+
     def transform(self, X: Any) -> Array:
         """Return the distances to the centres, (N, C), not squared."""
         distances = self._predict(X, "distances")
@@ -142,7 +151,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     @property
     def cluster_centers_(self) -> Floats:
         """The centres, (C, D), in the input's units. To move them, assign a whole array."""
-        centers = self._fitted().centers
+        centers = in_raw_units(self._fitted(), self.result_.centers)
         centers.flags.writeable = False
         return centers
 
@@ -151,6 +160,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         state, centers = self._fitted().state, from_device(centers)
         if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
             raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
+        if self.result_.encoding is not None:
+            centers = self.result_.encoding.logged(centers)
         self._adopt(replace(self.result_, state=state.moved(state.given_centers(centers))))
 
     @classmethod
@@ -171,6 +182,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _engine(
         self, X: Any, weights: Any, params: Params, reset: bool = False, **sweeps: int
     ) -> Engine:
+        if not reset and self.result_.encoding is not None:
+            return open_engine(encoded(self.result_, X), weights, params, None, **sweeps)
         if on_device(X) or not in_memory(X):
             columns = None if reset else self.result_.columns
             return open_engine(X, weights, params, columns, **sweeps)
@@ -194,6 +207,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.__dict__.pop("feature_names_in_", None)
         if result.columns is not None:
             self.feature_names_in_ = np.array(result.columns, object)
+        if result.encoding is not None and result.encoding.categories:
+            names = [*(number_columns(result)[0] or ()), *result.encoding.categories]
+            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
 
     def _label(self, X: Any, engine: Engine) -> None:
         self.__dict__.pop("labels_", None)

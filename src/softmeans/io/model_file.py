@@ -17,10 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from softmeans.encoding import Encoding
 from softmeans.io.atomic import StrPath, atomic_write
 from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
-from softmeans.values import Floats, Frame, ImageSteps, Result, State
+from softmeans.values import Extent, Floats, Frame, ImageSteps, Result, State
 
 FORMAT = "softmeans-model"
 VERSION = 2
@@ -175,10 +176,31 @@ def _image(saved: Document, c: int, d: int) -> ImageSteps:
     return ImageSteps(spatial, _exactly(bool, steps, "bias"), steps["mask"])
 
 
+def _encoding(saved: Document, c: int, d: int) -> Encoding:
+    steps = _exactly(dict, saved, "encoding")
+    categories = _exactly(dict, steps, "categories")
+    levels = {name: tuple(_exactly(list, categories, name)) for name in categories}
+    _require(all(isinstance(level, str) for own in levels.values() for level in own), "categories")
+    n_numbers, units = d - sum(map(len, levels.values())), None
+    _require(n_numbers > 0, "categories")
+    if steps["log_units"] is not None:
+        units = tuple(_floats(steps, "log_units", (n_numbers,)).tolist())
+        _require(min(units) > 0, "log_units")
+    return Encoding(units, levels)
+
+
+def _extent(saved: Document, c: int, d: int) -> Extent:
+    extent = _exactly(dict, saved, "extent")
+    low, quartile, high = (_floats(extent, k, (d,), False) for k in ("low", "quartile", "high"))
+    return Extent(low, quartile, high, float(_floats(extent, "reach", (), finite=False)))
+
+
 # The optional fields of `Result`, each with its reader, which is given the document, C and D.
 SECTIONS: dict[str, Callable[[Document, int, int], Any]] = {
     "columns": _columns,
     "covariances": _covariances,
+    "encoding": _encoding,
+    "extent": _extent,
     "image": _image,
 }
 

@@ -2,7 +2,17 @@
 
 from softmeans.plot.curves import convergence, validity
 from softmeans.plot.figures import PALETTE, save
+from softmeans.plot.profiles import profiles
 from softmeans.plot.scatter import clusters, compare
 from softmeans.plot.slices import segments
 
-__all__ = ["PALETTE", "clusters", "compare", "convergence", "save", "segments", "validity"]
+__all__ = [
+    "PALETTE",
+    "clusters",
+    "compare",
+    "convergence",
+    "profiles",
+    "save",
+    "segments",
+    "validity",
+]

@@ -8,12 +8,12 @@ import numpy as np
 from softmeans.plot.figures import (
     GREY,
     PALETTE,
-    counted,
     counts_every_step,
     describe,
     panels,
-    result_of,
 )
+from softmeans.streaming import result_of
+from softmeans.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,6 +7,7 @@ from softmeans.extras import require
 from softmeans.io.atomic import StrPath, atomic_write
 from softmeans.models import ALGORITHMS
 from softmeans.values import Result
+from softmeans.words import counted as counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 GREY = "#707070"
+# For more clusters: Okabe and Ito's, then darker and lighter colours between them.
+MANY_COLORS = (
+    *PALETTE,
+    *("#332288", "#882255", "#99DDAA", "#663300", "#AA44CC", "#999933", "#FFAABB", "#004D40"),
+    *("#BBAAEE", "#EE2255", "#66CC00", "#00CCCC", "#BB9977"),
+)
 
 
 def save(figure: "Figure", path: StrPath, dpi: float = 150) -> None:
@@ -45,16 +52,6 @@ def panels(
     return figure, axes[:count]
 
 
-def result_of(model: Any) -> Result:
-    result = getattr(model, "result_", model)
-    if not isinstance(result, Result):
-        raise ValueError(
-            f"There is nothing to draw: this {type(model).__name__} is not a fitted softmeans "
-            "model. Call fit first."
-        )
-    return result
-
-
 def describe(result: Result) -> str:
     algorithm = ALGORITHMS[result.params.algorithm]
     return algorithm.title + f", m = {result.state.m:.3g}" * (algorithm.m is None)
@@ -64,7 +61,3 @@ def counts_every_step(result: Result) -> bool:
     """The default start and solver do most of their work before the iterations that are counted."""
     init = result.params.init
     return result.params.solver == "bezdek" and not (isinstance(init, str) and init == "k-means++")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softmeans.data.rows import HOST
-from softmeans.plot.sample import Drawn
+from softmeans.explain.sample import Drawn
 from softmeans.solver.predict import predict
 from softmeans.values import NOISE, Block, Floats, Result, State
 
@@ -39,7 +39,7 @@ def lay_out(result: Result, drawn: Drawn) -> tuple[Plane, Floats]:
     points = np.where(np.isnan(rows), state.centers[np.maximum(labels, 0)], state.as_centers(rows))
     n_features = points.shape[1]
     if n_features <= 2:
-        plane = Plane(state, [_name(result, column) for column in range(n_features)])
+        plane = Plane(state, [column_label(result, column) for column in range(n_features)])
         return plane, plane.place(points)
 
     inside = points if (labels == NOISE).all() else points[labels != NOISE]
@@ -49,7 +49,7 @@ def lay_out(result: Result, drawn: Drawn) -> tuple[Plane, Floats]:
     names, whole = [], "sample's variance" if drawn.is_sample else "variance"
     for number, (component, share) in enumerate(zip(components.T, shares, strict=True), 1):
         largest = int(component.argmax())
-        mostly = f"\nmostly {_name(result, largest)}" * bool(component[largest] ** 2 > 0.6)
+        mostly = f"\nmostly {column_label(result, largest)}" * bool(component[largest] ** 2 > 0.6)
         names.append(f"PC{number} ({share:.0%} of the {whole}){mostly}")
     plane = Plane(state, names, mean, components)
     return plane, plane.place(points)
@@ -73,8 +73,10 @@ def _principal(centred: Floats) -> tuple[Floats, Floats]:
     return directions.T, values[order] ** 2 / np.vdot(centred, centred)
 
 
-def _name(result: Result, column: int) -> str:
+def column_label(result: Result, column: int) -> str:
     if result.columns is None:
         return f"column {column}"
     name = "".join(char if char.isprintable() else " " for char in result.columns[column])
+    if result.encoding is not None and column < len(result.encoding.log_units or ()):
+        name = f"log {name}"
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"

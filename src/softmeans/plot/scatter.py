@@ -8,28 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.data.rows import HOST
+from softmeans.explain.sample import Drawn, draw_rows
 from softmeans.extras import require
+from softmeans.plot.bubbles import draw_bubbles, family_colors
 from softmeans.plot.figures import (
     GREY,
-    PALETTE,
-    counted,
+    MANY_COLORS,
     counts_every_step,
     describe,
     panels,
-    result_of,
 )
 from softmeans.plot.plane import Plane, lay_out
-from softmeans.plot.sample import Drawn, draw_rows
 from softmeans.solver.predict import predict, require_features
+from softmeans.streaming import result_of
 from softmeans.values import NOISE, Block, Floats, Result
+from softmeans.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SHAPES = "os^Dv<>P"  # each takes its turn once the colours run out
-MOST_LISTED = 10
-MOST_NUMBERED = 60
+MOST_LISTED = len(MANY_COLORS)
+MOST_MARKED = 10  # centres with a cross; among more, the number itself marks the place
+MOST_NUMBERED = 200
 MOST_VECTOR_POINTS = 2000
 
 
@@ -38,15 +40,56 @@ def clusters(model: Any, X: Any, ax: "Axes | None" = None) -> "Figure":
 
     A marker's size shows the row's largest membership; a cross in a circle marks each centre.
     X is anything that `predict` takes. Of many rows, a sample with every cluster in it is drawn.
+    More than 20 clusters in more than two columns are drawn as numbered bubbles.
     """
     result = result_of(model)
-    figure, (ax,) = panels(ax, (7.4, 5))
-    drawn = draw_rows([result], None, X)
-    scene = _Scene(drawn, *lay_out(result, drawn))
-    keys = scene.show(ax, result, drawn.counts[0], np.arange(len(result.state.centers)))
+    return draw_clusters(result, draw_rows([result], None, X), ax)
+
+
+def draw_clusters(result: Result, drawn: Drawn, ax: "Axes | None" = None) -> "Figure":
+    figure, (ax,) = panels(ax, (7.4, 5) if len(result.state.centers) <= MOST_MARKED else (10, 7))
+    scene, title = _Scene(drawn, *lay_out(result, drawn)), f"{describe(result)}: {drawn.extent}"
+    if _is_crowded(result):
+        centers = scene.plane.place(result.centers)
+        how = draw_bubbles(ax, result, scene.points, centers, drawn.counts[0][1:])
+        ax.set_title(f"{title}\n{how}", fontsize="medium")
+        ax.set_xlabel(scene.plane.names[0], parse_math=False)
+        ax.set_ylabel(scene.plane.names[1], parse_math=False)
+        return figure
+    keys = scene.show(ax, result, drawn.counts[0], _styles(result))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    ax.set_title(f"{describe(result)}: {_extent(drawn)}")
+    ax.set_title(title)
     return figure
+
+
+def colors_of(result: Result) -> NDArray[Any]:
+    """Return the colour in which `clusters` draws each cluster."""
+    if _is_crowded(result):
+        return family_colors(result)
+    return np.array(MANY_COLORS)[_styles(result) % len(MANY_COLORS)]
+
+
+def _is_crowded(result: Result) -> bool:
+    count, width = result.state.centers.shape
+    return count > MOST_LISTED and width > 2
+
+
+def _styles(result: Result) -> NDArray[Any]:
+    """Return each cluster's style: its colour, plus the number of colours times its shape.
+
+    Where colours repeat, a cluster takes the free one whose other clusters are farthest away.
+    """
+    centers, n_colors = result.state.centers, len(MANY_COLORS)
+    styles = np.arange(len(centers))
+    for cluster in range(n_colors, len(centers)):
+        distances = ((centers[:cluster] - centers[cluster]) ** 2).sum(axis=1)
+        nearest, colors = np.full(n_colors, np.inf), styles[:cluster] % n_colors
+        np.minimum.at(nearest, colors, distances)
+        turns = np.bincount(colors)
+        nearest[turns > max(len(SHAPES) - 1, cluster // n_colors)] = -1
+        color = nearest.argmax()
+        styles[cluster] = color + n_colors * turns[color]
+    return styles
 
 
 def compare(models: Any, X: Any) -> "Figure":
@@ -67,20 +110,20 @@ def compare(models: Any, X: Any) -> "Figure":
     drawn = draw_rows(results, [np.append(t, NOISE) for t in matches] if comparable else None, X)
     scene = _Scene(drawn, *lay_out(results[-1], drawn))
 
+    styles = np.arange(max(map(len, matches)))
+    styles[: len(matches[-1])] = _styles(results[-1])
     titles = map(str, models) if titled else map(describe, results)
     for ax, title, result, counts, match in zip(
         axes, titles, results, drawn.counts, matches, strict=True
     ):
-        keys = scene.show(ax, result, counts, match)
-        ax.legend(
-            handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False
-        )
+        keys = scene.show(ax, result, counts, styles[match])
+        ax.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.13), **_columns(keys))
         facts = f"J = {result.objective:.6g}"
         if counts_every_step(result):
             facts = f"{counted(result.n_iter, 'iteration')}, {facts}"
         ax.set_title(f"{title}\n{facts}", fontsize="medium", parse_math=False)
     verdict = f"differ on {drawn.n_different:,}, ringed" if drawn.n_different else "agree on all"
-    figure.suptitle(_extent(drawn) + f"; the models {verdict}" * comparable)
+    figure.suptitle(drawn.extent + f"; the models {verdict}" * comparable)
     return figure
 
 
@@ -110,10 +153,10 @@ class _Scene:
         if noise.any():
             style = {"s": max(scale.full / 3, 9), "c": GREY, "marker": "x", "linewidths": 0.7}
             ax.scatter(*points[noise].T, gid="noise", **style, **common)
-        turns, colors = np.divmod(styles[labels], len(PALETTE))
+        turns, colors = np.divmod(styles[labels], len(MANY_COLORS))
         for turn, shape in enumerate(SHAPES):
             if (mine := ~noise & (turns % len(SHAPES) == turn)).any():
-                style = {"c": np.array(PALETTE)[colors[mine]], "marker": shape, "alpha": 0.75}
+                style = {"c": np.array(MANY_COLORS)[colors[mine]], "marker": shape, "alpha": 0.75}
                 sizes = scale.area(firmness[mine])
                 ax.scatter(*points[mine].T, sizes, linewidths=0, gid="rows", **style, **common)
         if self.drawn.different.any():
@@ -160,18 +203,21 @@ def _drawn_in(points: Floats, noise: NDArray[np.bool_], centers: Floats) -> Floa
 
 
 def _mark_centers(ax: Any, centers: Floats) -> None:
-    area = float(np.clip(600 / len(centers) ** 0.5, 25, 170))
-    width = area**0.5 / 10
-    circle = {"facecolors": "white", "edgecolors": "black", "gid": "centers"}
-    ax.scatter(*centers.T, area, linewidths=width, zorder=3, **circle)
-    ax.scatter(*centers.T, area, "black", marker="+", linewidths=width, zorder=3)
-    if len(centers) > MOST_NUMBERED:
-        return
+    if len(centers) > MOST_MARKED:
+        ax.scatter(*centers.T, 6, "black", linewidths=0, gid="centers")
+        place = {"xytext": (0, 0), "ha": "center", "va": "center", "fontweight": "bold"}
+    else:
+        area = float(np.clip(600 / len(centers) ** 0.5, 25, 170))
+        width = area**0.5 / 10
+        circle = {"facecolors": "white", "edgecolors": "black", "gid": "centers"}
+        ax.scatter(*centers.T, area, linewidths=width, zorder=3, **circle)
+        ax.scatter(*centers.T, area, "black", marker="+", linewidths=width, zorder=3)
+        place = {"xytext": (4.5 * width, 4.5 * width)}
     halo = require("matplotlib.patheffects", "plot").withStroke(linewidth=2.5, foreground="white")
     size = "medium" if len(centers) <= MOST_LISTED else "x-small"
     style = {"textcoords": "offset points", "fontsize": size, "path_effects": [halo]}
-    for number, (x, y) in enumerate(centers):
-        ax.annotate(str(number), (x, y), (4.5 * width, 4.5 * width), **style)
+    for number, (x, y) in enumerate(centers if len(centers) <= MOST_NUMBERED else ()):
+        ax.annotate(str(number), (x, y), in_layout=False, **style, **place)
 
 
 def _keys(counts: NDArray[Any], styles: NDArray[Any], scale: _Sizes) -> list:
@@ -182,16 +228,22 @@ def _keys(counts: NDArray[Any], styles: NDArray[Any], scale: _Sizes) -> list:
 
     keys = []
     for number, style in enumerate(styles if len(styles) <= MOST_LISTED else ()):
-        turn, color = divmod(style, len(PALETTE))
+        turn, color = divmod(style, len(MANY_COLORS))
         label = f"{number}: {counted(counts[number + 1], 'row')}"
-        keys.append(key(label, PALETTE[color], SHAPES[turn % len(SHAPES)]))
+        keys.append(key(label, MANY_COLORS[color], SHAPES[turn % len(SHAPES)]))
     if counts[0]:
         keys.append(key(f"noise: {counted(counts[0], 'row')}", GREY, "x", 5, 0.7))
-    keys.append(key("centre", "black", r"$\bigoplus$", 11))
+    if len(styles) <= MOST_MARKED:
+        keys.append(key("centre", "black", r"$\bigoplus$", 11))
     if scale.high > scale.low:
         for value in np.linspace(scale.high, scale.low, 3):
             keys.append(key(f"membership {value:.2g}", GREY, size=float(scale.area(value)) ** 0.5))
     return keys
+
+
+def _columns(keys: list) -> dict[str, Any]:
+    few = len(keys) <= 14
+    return {"ncols": 2 if few else 4, "fontsize": "medium" if few else "x-small", "frameon": False}
 
 
 def match_clusters(result: Result, reference: Result) -> NDArray[Any]:
@@ -206,7 +258,3 @@ def match_clusters(result: Result, reference: Result) -> NDArray[Any]:
     matches[paired] = numbers
     matches[matches < 0] = np.arange(len(theirs), len(ours))
     return matches
-
-
-def _extent(drawn: Drawn) -> str:
-    return f"{len(drawn.rows):,} of " * drawn.is_sample + counted(drawn.n_rows, "row")

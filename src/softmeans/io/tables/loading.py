@@ -13,6 +13,7 @@ from softmeans.io.tables.selection import Finder
 from softmeans.io.tables.spool import Spool
 from softmeans.io.tables.stored import StoredTable
 from softmeans.values import Floats
+from softmeans.words import listed
 
 Progress = Callable[[int], None] | None  # takes the number of rows read so far
 
@@ -52,15 +53,16 @@ def load_chosen(
     exclude: Sequence[str] = (),
     weights: str | None = None,
     progress: Progress = None,
+    categories: Sequence[Column] = (),
 ) -> Numbers:
-    """Load the named columns, or else every column that holds a measure."""
+    """Load the named columns, or else every column that holds a measure; but no `categories`."""
     finder = Finder(table)
     named = finder.parse(columns, "--columns")
     reasons = dict.fromkeys(finder.parse(exclude, "--exclude"), "excluded")
     weighing = finder.parse([weights], "--weights") if weights else []
     if len(weighing) > 1:
         raise ValueError(f"--weights takes one column; got {weights!r}.")
-    reasons |= dict.fromkeys(weighing, "the weights")
+    reasons |= dict.fromkeys(weighing, "the weights") | dict.fromkeys(categories, "categories")
     if named:
         chosen = set(named)
         reasons = {c: "not chosen" for c in table.columns if c not in chosen} | reasons
@@ -133,7 +135,7 @@ def matching_columns(
         absent = [name for name, match in zip(names or (), found, strict=True) if len(match) != 1]
         raise ValueError(
             f"{table.label} lacks the model's column{'s' * (len(absent) > 1)} "
-            f"{roles.listed(absent)}. It has {roles.listed([c.name for c in table.columns])}.\n"
+            f"{listed(absent)}. It has {listed([c.name for c in table.columns])}.\n"
             f"If they are renamed, list all {count} in the model's order with --columns."
         )
     else:
@@ -166,7 +168,7 @@ def _reasons_by_type(table: Table, settled: dict[Column, str]) -> dict[Column, s
     lists = list(dict.fromkeys(column.group for column in columns if column.group))
     if len(lists) > 1:
         raise ValueError(
-            f"{table.label} has several list columns: {roles.listed(lists)}. Choose with "
+            f"{table.label} has several list columns: {listed(lists)}. Choose with "
             "--columns, or in Python pass a pyarrow scanner of one of them."
         )
     reasons = {}
@@ -182,7 +184,7 @@ def _reasons_by_value(
     wanted: list[Column], judged: list[Column], counts: NDArray[np.int64], sample: Floats
 ) -> dict[Column, str]:
     """Return why some of the wanted columns go. `counts` and `sample` describe those `judged`."""
-    earlier_result = any(column.name == "membership_0" for column in wanted)
+    earlier_result = any(column.name in ("membership_0", "top1_cluster") for column in wanted)
     all_padded = all(column.padded for column in wanted)
     reasons = {}
     for column, count, values in zip(judged, counts, sample.T, strict=True):
@@ -208,7 +210,7 @@ def _by_name(reasons: dict[Column, str], table: Table) -> dict[str, str]:
 def _remaining(columns: list[Column], reasons: dict[Column, str], table: Table) -> list[Column]:
     columns = [column for column in columns if column not in reasons]
     if not columns:
-        why = roles.listed([f"{column.name} ({reason})" for column, reason in reasons.items()])
+        why = listed([f"{column.name} ({reason})" for column, reason in reasons.items()])
         raise ValueError(
             f"{table.label} has no column left to cluster: {why}. Choose some with --columns."
         )

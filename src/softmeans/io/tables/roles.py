@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 
 from softmeans.values import Floats
+from softmeans.words import listed
 
 _ID_WORDS = {"id", "uuid", "guid", "zip", "zipcode", "postcode", "phone", "sku", "isbn", "fips"}
 _HAVE_IDS = {"customer", "user", "row", "sample", "patient", "order", "item", "product", "object"}
@@ -31,7 +32,7 @@ def is_identifier_name(name: str) -> bool:
 def reason_to_leave_out(name: str, sample: Floats, first: bool) -> str | None:
     """Say what a column of numbers is if it is no measure, from a sample in the rows' order."""
     values, words = sample[~np.isnan(sample)], _words(name)
-    if re.fullmatch(r"(input_)*membership_\d+", name):
+    if re.fullmatch(r"(input_)*(membership_\d+|top\d+_(cluster|membership))", name):
         return "an earlier result"
     if not len(values):
         return None
@@ -119,8 +120,3 @@ def doubts(names: list[str], sample: Floats, chosen: bool) -> list[str]:
             f"{marker:g} may mark a missing value in {listed(where)}. If so, add --na={marker:g}"
         )
     return notes
-
-
-def listed(names: list[str], most: int = 15) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from softmeans.io.tables.base import Column, Table, quoted
-from softmeans.io.tables.roles import listed
+from softmeans.words import listed
 
 
 class Finder:

@@ -15,13 +15,15 @@ from numpy.typing import NDArray
 
 from softmeans.io.atomic import StrPath, atomic_write
 from softmeans.io.tables.arrays import characters, from_numpy, string, strings
+from softmeans.io.tables.sheet import SheetWriter
 
-SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy")
+SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".npy")
 PLAIN = {b"softmeans": b"digits"}  # a field's metadata: its text cells are all bare numbers
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^\s*([+-]?[$€£¥]?[\d.,]+( \d{3}[\d.,]*)*([eE][+-]?\d+)?\s?[%$€£¥]?|-+)\s*$"
 _ROW_GROUP_BYTES = 64 << 20
+_BATCH_CELLS = 1 << 20
 
 
 def output_format(path: StrPath) -> str:
@@ -41,6 +43,7 @@ class PredictionWriter:
     def __init__(self, file: BinaryIO, suffix: str) -> None:
         self._file, self._suffix = file, suffix
         self._parquet: Any = None
+        self._sheet = SheetWriter(file) if suffix == ".xlsx" else None
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._npy_row: NDArray[Any] | None = None
@@ -51,18 +54,40 @@ class PredictionWriter:
         labels: NDArray[Any],
         memberships: NDArray[Any],
         columns: pa.RecordBatch | None = None,
+        clusters: NDArray[Any] | None = None,
     ) -> None:
-        """Append (n,) labels and (n, C) memberships. A .npy file takes the memberships alone."""
+        """Append (n,) labels and (n, C) memberships. A .npy file takes the memberships alone.
+
+        With `clusters`, (n, k), the memberships are each row's k largest, in those clusters.
+        """
         if self._suffix == ".npy":
             self._write_npy(memberships)
+            return
+        step = max(1, _BATCH_CELLS // memberships.shape[1])
+        for start in range(0, max(len(labels), 1), step):
+            parts = labels, memberships, columns, clusters
+            self._write_batch(_batch(*(p if p is None else p[start : start + step] for p in parts)))
+
+    def write_cores(self, cores: list[list[tuple]]) -> None:
+        """Append each cluster's (name, membership) pairs, as a table of three columns."""
+        members = [member for core in cores for member in core]
+        clusters = np.repeat(np.arange(len(cores)), [len(core) for core in cores])
+        names = strings("" if name is None else str(name) for name, _ in members)
+        memberships = np.array([membership for _, membership in members], np.float64)
+        arrays = [from_numpy(clusters), names, from_numpy(memberships)]
+        self._write_batch(pa.RecordBatch.from_arrays(arrays, ["cluster", "name", "membership"]))
+
+    def _write_batch(self, batch: pa.RecordBatch) -> None:
+        if self._sheet is not None:
+            self._sheet.write(batch)
         elif self._suffix == ".parquet":
-            self._pending.append(_batch(labels, memberships, columns))
-            self._pending_bytes += self._pending[-1].nbytes
+            self._pending.append(batch)
+            self._pending_bytes += batch.nbytes
             if self._pending_bytes >= _ROW_GROUP_BYTES:
                 self._write_row_group()
         else:
-            self._write_text(_batch(labels, memberships, columns))
-        self.n_rows += len(labels)
+            self._write_text(batch)
+        self.n_rows += len(batch)
 
     def finish(self) -> None:
         if self._pending:
@@ -74,12 +99,15 @@ class PredictionWriter:
     def close(self) -> None:
         if self._parquet is not None:
             self._parquet.close()
+        if self._sheet is not None:
+            self._sheet.close()
 
     def _write_npy(self, memberships: NDArray[Any]) -> None:
         if self._npy_row is None:
             self._npy_row = np.empty(memberships.shape[1], memberships.dtype)
             self._file.write(_npy_header(self._npy_row, 0))
         self._file.write(np.ascontiguousarray(memberships, self._npy_row.dtype).data)
+        self.n_rows += len(memberships)
 
     def _write_row_group(self) -> None:
         import pyarrow.parquet as pq
@@ -121,11 +149,14 @@ def write_predictions(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator
         writer.finish()
 
 
-def _batch(
-    labels: NDArray[Any], memberships: NDArray[Any], columns: pa.RecordBatch | None
-) -> pa.RecordBatch:
+def _batch(labels: Any, memberships: Any, columns: Any, clusters: Any) -> pa.RecordBatch:
     added = {"cluster": from_numpy(labels)}
-    added |= {f"membership_{i}": from_numpy(column) for i, column in enumerate(memberships.T)}
+    for i, column in enumerate(memberships.T):
+        if clusters is None:
+            added[f"membership_{i}"] = from_numpy(column)
+        else:
+            added[f"top{i + 1}_cluster"] = from_numpy(clusters[:, i])
+            added[f"top{i + 1}_membership"] = from_numpy(column)
     fields, arrays = [], []
     if columns is not None:
         taken = {*added, *columns.schema.names}

@@ -1,4 +1,4 @@
-"""Choose the rows to draw, in one pass: an even sample, and some rows of every cluster."""
+"""Choose rows to draw or resample, in one pass: an even sample, and some of every cluster."""
 
 import operator
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend
-from softmeans.engine import Engine
+from softmeans.backends import Backend, on_device
+from softmeans.data.rows import HOST, Rows
 from softmeans.solver.predict import predict
 from softmeans.streaming import engine_for
 from softmeans.values import NOISE, Block, Floats, Result
+from softmeans.words import counted
 
 MOST_ROWS = 8000  # more would only cover each other
 MOST_VALUES = 4_000_000
@@ -31,6 +32,7 @@ class Drawn:
     size: int
     floor: int
     rows: NDArray[Any]
+    weights: Floats
     keys: Floats
     groups: NDArray[Any]
     counts: list[NDArray[np.int64]]  # per model, over all rows: noise, then each cluster
@@ -41,6 +43,7 @@ class Drawn:
             self.size,
             self.floor,
             np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.weights, other.weights]),
             np.concatenate([self.keys, other.keys]),
             np.concatenate([self.groups, other.groups]),
             [ours + theirs for ours, theirs in zip(self.counts, other.counts, strict=True)],
@@ -57,6 +60,16 @@ class Drawn:
         return len(self.rows) < self.n_rows
 
     @property
+    def extent(self) -> str:
+        """How many rows are drawn, in words."""
+        return f"{len(self.rows):,} of " * self.is_sample + counted(self.n_rows, "row")
+
+    @property
+    def drawn_counts(self) -> NDArray[Any]:
+        """As the last model's `counts`, of the drawn rows alone."""
+        return np.bincount(self.groups, minlength=len(self.counts[-1]))
+
+    @property
     def different(self) -> NDArray[np.bool_]:
         return self.groups == len(self.counts[-1])
 
@@ -69,23 +82,25 @@ class Drawn:
         wanted = np.arange(len(order)) < self.size
         wanted[by_group[rank < self.floor]] = True
         kept = order[wanted]
-        parts = self.rows[kept], self.keys[kept], self.groups[kept]
+        parts = self.rows[kept], self.weights[kept], self.keys[kept], self.groups[kept]
         return Drawn(self.size, self.floor, *parts, self.counts, self.n_different)
 
 
-def draw_rows(results: Sequence[Result], matches: Sequence[NDArray[Any]] | None, X: Any) -> Drawn:
+def draw_rows(
+    results: Sequence[Result], matches: Sequence[NDArray[Any]] | None, X: Any, least_rows: int = 200
+) -> Drawn:
     """Sample X. `matches[i][label]` is the last model's label for model i's, if comparable.
 
     A row's key depends on its index alone, so the same rows give the same picture from any source.
     """
     n_clusters, n_features = results[-1].state.centers.shape
-    size = int(np.clip(MOST_VALUES // n_features, 200, MOST_ROWS))
+    size = max(min(MOST_VALUES // n_features, MOST_ROWS), least_rows)
     floor = int(np.clip(size // n_clusters, 3, ROWS_PER_GROUP))
-    engine = X if isinstance(X, Engine) else engine_for(results[-1], X)
+    engine = engine_for(results[-1], X)
     task = partial(_draw_piece, results, matches, size, floor)
     drawn = reduce(operator.add, engine.each(task, PIECE_ROWS))
     if not len(drawn.rows):
-        raise ValueError("There is nothing to draw: every value of X is missing.")
+        raise ValueError("There is nothing to show: every value of X is missing.")
     return drawn
 
 
@@ -100,8 +115,11 @@ def _draw_piece(
     labels = [backend.to_host(predict(result, block, "labels", backend)) for result in results]
     keys = np.random.Generator(np.random.PCG64(0).advance(block.offset)).random(len(block))
     indices = np.arange(len(block))
-    if bool((block.rows[:, 0] != block.rows[:, 0]).any()):  # a row with no values has no place
-        indices = np.flatnonzero(backend.to_host((block.rows == block.rows).any(axis=1)))
+    rows = Rows(block.rows, backend if on_device(block.rows) else HOST)
+    with backend.working():
+        empty = rows.all_missing()
+    if empty is not None:  # a row with no values has no place
+        indices = np.flatnonzero(~backend.to_host(empty))
         labels, keys = [found[indices] for found in labels], keys[indices]
     counts = [
         np.bincount(found - NOISE, minlength=len(result.state.centers) + 1)
@@ -115,5 +133,7 @@ def _draw_piece(
     # These bounds spare sorting most keys; each is many deviations above what `thinned` needs.
     bounds = np.maximum(1.5 * size / max(len(keys), 1), (2 * floor + 30) / np.maximum(sizes, 1))
     near = np.flatnonzero(keys < bounds[groups])
-    rows = backend.to_host(block.rows[indices[near]])
-    return Drawn(size, floor, rows, keys[near], groups[near], counts, int(sizes[-1])).thinned()
+    kept = indices[near]
+    weights = np.ones(len(kept)) if block.weights is None else backend.to_host(block.weights)[kept]
+    parts = rows.select(kept).dense(), weights.astype(np.float64), keys[near], groups[near]
+    return Drawn(size, floor, *parts, counts, int(sizes[-1])).thinned()

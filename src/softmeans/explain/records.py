@@ -1,0 +1,93 @@
+"""Rows together with the cells that a model does not cluster: names, texts and categories."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from softmeans.data import in_memory, is_path
+from softmeans.data.batch import has_named_columns
+from softmeans.encoding import number_columns
+from softmeans.engine import Engine
+from softmeans.explain.tally import Assigned, assignments
+from softmeans.io.tables.base import Reading
+from softmeans.io.tables.categories import Batches, Beside, other_cells
+from softmeans.io.tables.opening import open_table
+from softmeans.io.tables.selection import Finder
+from softmeans.streaming import engine_for
+from softmeans.values import Result
+
+Cells = Iterable[tuple[slice, pa.RecordBatch]]  # each batch after its place in a piece
+
+
+@dataclass(frozen=True)
+class Records:
+    engine: Engine
+    read_others: Callable[[], Batches] | None = None
+
+    def assigned(self, result: Result) -> Generator[tuple[Assigned, Cells], None, None]:
+        """Make one pass. Each piece's cells must be read to their end before the next piece."""
+        with ExitStack() as cleanup:
+            batches: Iterator[pa.RecordBatch] = iter(())
+            if self.read_others is not None:
+                batches = map(_plain, cleanup.enter_context(closing(self.read_others())))
+            first = next(batches, None)
+            has_cells = first is not None and first.num_columns > 0
+            beside = Beside(chain([first], batches), "The table") if has_cells else None
+            for piece in assignments(result, self.engine):
+                yield piece, beside.next_rows(len(piece.rows)) if beside else ()
+
+
+def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
+    """Files and frames have other cells. Arrays, streams of batches and Dask collections do not."""
+    if isinstance(data, Records):
+        return data
+    if repeated and isinstance(data, Iterator):
+        raise ValueError(
+            "X is read several times, and a generator only once. Pass a list, a file or an object "
+            "whose __iter__ starts again."
+        )
+    engine = engine_for(result, data)
+    used = number_columns(result)[0] or engine.columns
+    if is_path(data):
+        return Records(engine, partial(_others_in_file, os.path.expanduser(data), used))
+    if in_memory(data) and has_named_columns(data):
+        return Records(engine, partial(_others_in_frame, data, used or ()))
+    return Records(engine)
+
+
+def _others_in_file(path: str, used: tuple[str, ...] | None) -> Batches:
+    with ExitStack() as cleanup:
+        table = open_table(os.path.abspath(path), Reading(), cleanup)
+        finder = Finder(table)
+        columns = [column for name in used or () for column in finder.find(name)]
+        numbers = [column for column in table.columns if column.holds == "numbers"]
+        lists = [column for column in table.columns if column.group]
+        yield from other_cells(table, columns or lists or numbers)
+
+
+def _others_in_frame(frame: Any, used: tuple[str, ...]) -> Batches:
+    table = pa.table(frame)
+    # pandas' index comes last in Arrow, but it is what names the rows.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names = sorted(set(table.column_names) - set(used), key=table.column_names.index)
+    names.sort(key=lambda name: name not in index)
+    yield from table.select(names).to_batches()
+
+
+def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Keep the columns that can be shown as text."""
+
+    def is_plain(kind: Any) -> bool:
+        is_bytes = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
+        return not (pa.types.is_nested(kind) or is_bytes)
+
+    batch = batch.select([i for i, kind in enumerate(batch.schema.types) if is_plain(kind)])
+    return batch.rename_columns(
+        [n.replace("__index_level_0__", "index") for n in batch.schema.names]
+    )

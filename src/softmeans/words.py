@@ -1,0 +1,43 @@
+"""Figures and findings in words, alike for the terminal, Python and the report."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from softmeans.values import Floats, Result
+
+LEAST_CONTRAST = 0.3  # standard deviations; a smaller difference sets nothing apart
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float | None, digits: int = 6) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def listed(names: Sequence[str], most: int = 15) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def column_names(result: Result) -> list[str]:
+    return list(result.columns or (f"column {i}" for i in range(result.state.centers.shape[1])))
+
+
+def distinctive(names: Sequence[str], contrasts: Floats, most: int = 3) -> dict[str, float]:
+    """Return those of one cluster's (D,) contrasts that set it apart, by name; strongest first."""
+    order = np.argsort(-np.abs(contrasts), kind="stable")[:most]
+    return {names[at]: float(contrasts[at]) for at in order if abs(contrasts[at]) >= LEAST_CONTRAST}
+
+
+def high_and_low(contrasts: Mapping[str, float]) -> str:
+    """Return a phrase such as "high Milk (+1.2), low Fresh (-0.4)"."""
+    return ", ".join(
+        f"{'high' if contrast > 0 else 'low'} {name} ({contrast:+.1f})"
+        for name, contrast in contrasts.items()
+    )
