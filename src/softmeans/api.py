@@ -76,7 +76,7 @@ def select(
 
 def save(model: Clusterer, path: FilePath) -> None:
     """Write a fitted model as JSON, atomically."""
-    save_result(model._fitted(), path)
+    save_result(model._predictor(), path)
 
 
 def load(path: FilePath) -> Clusterer:

@@ -11,7 +11,7 @@ import numpy as np
 
 from softmeans import models
 from softmeans.models.base import Geometry, Rule
-from softmeans.models.polynomial import MOST_BETA, USUAL_BETA
+from softmeans.models.polynomial import MOST_BETA
 
 CHOICES = {
     "stop": ("centers", "memberships"),
@@ -51,16 +51,14 @@ class Params:
     verbose: bool = False
     column_scales: tuple[float, ...] | None = None
     temperature: float | Literal["auto"] = "auto"
-    beta: float | Literal["auto"] = USUAL_BETA
+    beta: float | Literal["auto"] = "auto"
     fixed_centers: Any = None
     output: str = "distances"
 
     def __post_init__(self) -> None:
         of_models = {"algorithm": tuple(models.ALGORITHMS), "metric": models.metrics()}
         for name, choices in (of_models | CHOICES).items():
-            value = getattr(self, name)
-            if not (isinstance(value, str) and value in choices):
-                raise _refusal(name, f"one of {choices}", value)
+            checked_choice(name, getattr(self, name), choices)
         for name, (allowed, rule) in _RANGES.items():
             if not allowed(getattr(self, name)):
                 raise _refusal(name, rule, getattr(self, name))
@@ -81,6 +79,11 @@ class Params:
     def given_m(self) -> float | None:
         """The m that the user or the algorithm has fixed, or None if the fit is to choose it."""
         return models.ALGORITHMS[self.algorithm].m if self.m == "auto" else float(self.m)
+
+    @property
+    def chooses_softness(self) -> bool:
+        """Whether the rule has a parameter in place of m, which the fit is to choose."""
+        return self.rule.parameter is not None and _is_auto(getattr(self, self.rule.parameter))
 
     @property
     def is_seeded(self) -> bool:
@@ -164,6 +167,14 @@ class Params:
                 f"{self.geometry.title} compares {self.geometry.compares}, which scaling the "
                 "columns would change. Leave out the scaling, or use the Euclidean metric."
             )
+
+
+def checked_choice(name: str, value: Any, choices: tuple[str, ...] = ()) -> Any:
+    """Return a parameter's value, or raise ValueError unless it is one of its choices."""
+    choices = choices or CHOICES[name]
+    if not (isinstance(value, str) and value in choices):
+        raise _refusal(name, f"one of {choices}", value)
+    return value
 
 
 def _refusal(name: str, rule: str, value: object) -> ValueError:

@@ -13,7 +13,7 @@ def fit(
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
     temperature: options.Temperature = "auto",
-    beta: options.Beta = "0.5",
+    beta: options.Beta = "auto",
     choice: options.Choice,
     outputs: options.Outputs,
     form: options.Form,

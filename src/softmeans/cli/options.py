@@ -151,7 +151,7 @@ class Solving(NamedTuple):
 
     def params(
         self, clusters: str, m: str, noise: str | None = None, temperature: str = "auto",
-        beta: str = "0.5", **names: StrEnum,
+        beta: str = "auto", **names: StrEnum,
     ) -> "Params":  # fmt: skip
         """Return the fit's parameters. `names` may hold the algorithm and the metric."""
         from softmeans.params import Params

@@ -30,7 +30,7 @@ def select(
     metric: options.Metric = options.MetricName["euclidean"],
     noise_distance: options.NoiseDistance = None,
     temperature: options.Temperature = "auto",
-    beta: options.Beta = "0.5",
+    beta: options.Beta = "auto",
     choice: options.Choice,
     outputs: options.Outputs,
     form: options.Form,

@@ -22,7 +22,7 @@ from softmeans.data import in_memory, is_dask
 from softmeans.encoding import in_raw_units, number_columns
 from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
-from softmeans.params import Params
+from softmeans.params import Params, checked_choice
 from softmeans.raw import encoded
 from softmeans.solver import Learner, fit, partial_fit, predict_all, score
 from softmeans.solver.given import from_centers
@@ -63,7 +63,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         centers : array or frame of shape (C, D)
             In the input's units. They keep their order, and a frame's columns name the features.
         **params
-            The estimator's other parameters. m="auto" is 2, and no other "auto" can be decided.
+            The estimator's other parameters. "auto" is 2 for m and 0.5 for beta; temperature
+            and noise_distance need numbers.
 
         Returns
         -------
@@ -138,11 +139,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return top_memberships(result, self._engine(X, None, result.params, sweeps=1), k)
 
     def transform(self, X: Any) -> Array:
-        """Return the distances to the centres, (N, C), not squared."""
-        distances = self._predict(X, "distances")
+        """Return the distances to the centres, (N, C), not squared; or see `output`."""
+        found = self._predict(X, checked_choice("output", self.output))
         # set_output makes a frame of the result, and frames are on the host.
         framed = on_device(X) and _get_output_config("transform", self)["dense"] != "default"
-        return from_device(distances) if framed else distances
+        return from_device(found) if framed else found
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the sum of squared distances to the nearest centres."""
@@ -172,7 +173,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _params(self) -> Params:
         given = {name: value for name, value in vars(self).items() if name in _PARAMETERS}
-        return Params(algorithm=self._algorithm, **given | {"init": from_device(self.init)})
+        given |= {name: from_device(given[name]) for name in ("init", "fixed_centers")}
+        return Params(algorithm=self._algorithm, **given)
 
     def _fitted(self) -> Result:
         if not hasattr(self, "result_"):
@@ -217,11 +219,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             self.labels_ = predict_all(self.result_, engine, "labels", not on_device(X))
 
     def _predictor(self) -> Result:
-        """Return the fitted model, on the backend and threads that are set now."""
-        result = self._fitted()
-        if (result.params.backend, result.params.n_threads) == (self.backend, self.n_threads):
+        """Return the fitted model, with the parameters that need no new fit as they are now."""
+        result, now = self._fitted(), (self.backend, self.n_threads, self.output)
+        if (result.params.backend, result.params.n_threads, result.params.output) == now:
             return result
-        params = replace(result.params, backend=self.backend, n_threads=self.n_threads)
+        params = replace(result.params, backend=now[0], n_threads=now[1], output=now[2])
         return replace(result, params=params)
 
     def _predict(self, X: Any, output: Output) -> Array:

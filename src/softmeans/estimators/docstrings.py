@@ -19,7 +19,7 @@ PARAMETERS = {
     "beta": """float or "auto"
         From 0, which is fuzzy c-means at m = 2, to 0.99, which is nearly k-means. A cluster gets
         exactly 0 if its squared distance is over 1 / beta times the least. "auto" is 0.5, or
-        more if clusters would merge at that, as a few in hundreds of dimensions do.""",
+        more if clusters would merge at that, as a few in a hundred dimensions do.""",
     "metric": """{"euclidean", "cosine", "manhattan", "correlation"}
         The distance between a row and a centre. The cosine metric takes no missing values.
         "correlation" standardises each row, and its centres are in those units.""",

@@ -5,7 +5,7 @@ Points and centres are in the frame's coordinates.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.models import geometry_named, rule_named
-from softmeans.values import Array, Floats, State, Stats
+from softmeans.values import Array, Floats, Frame, State, Stats
 
 if TYPE_CHECKING:
     from softmeans.data.rows import Rows
@@ -128,6 +128,7 @@ class Rule:
     m_candidates = tuple(1 + 1 / k for k in (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 100))
 
     parameter: ClassVar[str | None] = None  # the field of `Params` that it reads in place of m
+    usual_softness: ClassVar[float | None] = None  # what its "auto" is with no rows to judge by
 
     takes_m_of_1 = False
     takes_noise = False  # a noise cluster may take a share of the memberships
@@ -144,9 +145,14 @@ class Rule:
         """Go on from a fit by `starts_from`, whose clusters have these (C,) mean distances d."""
         return with_rule(fitted, self)
 
-    def soften(self, state: State, params: "Params", hard: Callable[[], HardFit]) -> State:
-        """Return the model with its `softness` set. Calling `hard` may cost a fit."""
-        return state
+    def softnesses(
+        self, frame: Frame, params: "Params", hard: Callable[[], HardFit]
+    ) -> Sequence[float]:
+        """Return the values of `State.softness` to try, softest first.
+
+        A fit takes the first at which the clusters stay apart. Calling `hard` may cost a fit.
+        """
+        return [0.0]
 
     def weights(self, memberships: Floats, state: State) -> Floats:
         """Return the weights in the means of a partition that the user gave."""

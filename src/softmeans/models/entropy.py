@@ -4,14 +4,13 @@ The cost is Σ u d + T Σ u ln(C u), which is −T ln(mean of exp(−d / T)). Co
 that of equal memberships keeps it between the least d and the mean d.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from softmeans.models.base import HardFit, Rule
-from softmeans.values import Floats, State
+from softmeans.values import Floats, Frame, State
 
 if TYPE_CHECKING:
     from softmeans.params import Params
@@ -25,12 +24,14 @@ class Entropy(Rule):
     gradient_step = True
     collapse_advice = "Lower the temperature, or ask for fewer clusters."
 
-    def soften(self, state: State, params: "Params", hard: Callable[[], HardFit]) -> State:
+    def softnesses(
+        self, frame: Frame, params: "Params", hard: Callable[[], HardFit]
+    ) -> Sequence[float]:
         if isinstance(params.temperature, str):
             temperature = _temperature_of(hard())
         else:
-            temperature = params.temperature / state.frame.unit / state.frame.unit
-        return replace(state, softness=float(np.clip(temperature, *TEMPERATURES)))
+            temperature = params.temperature / frame.unit / frame.unit
+        return [float(np.clip(temperature, *TEMPERATURES))]
 
     def weights(self, memberships: Floats, state: State) -> Floats:
         return memberships

@@ -5,29 +5,33 @@ max(r − θ, 0), where θ = β Σr / (1 + (k − 1) β) over the k clusters wit
 without sorting: from θ = β it only rises as clusters drop out, and settles in a few rounds.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from softmeans.models.base import HardFit, Rule
-from softmeans.values import Floats, State
+from softmeans.values import Floats, Frame, State
 
 if TYPE_CHECKING:
     from softmeans.params import Params
 
-USUAL_BETA = 0.5
 MOST_BETA = 0.99  # closer to 1, float32 cannot tell θ from the nearest cluster's r
+BETAS = (0.5, 0.7, 0.8, 0.9, 0.95, MOST_BETA)  # what "auto" tries; the first is the paper's
 
 
 class Polynomial(Rule):
     kernel = "polynomial"
     parameter = "beta"
+    usual_softness = BETAS[0]
     gradient_step = True
     collapse_advice = 'Use beta="auto" or a larger beta, or ask for fewer clusters.'
 
-    def soften(self, state: State, params: "Params", hard: Callable[[], HardFit]) -> State:
-        beta = _beta_of(hard()) if isinstance(params.beta, str) else params.beta
-        return replace(state, softness=float(beta))
+    def softnesses(
+        self, frame: Frame, params: "Params", hard: Callable[[], HardFit]
+    ) -> Sequence[float]:
+        if not isinstance(params.beta, str):
+            return [float(params.beta)]
+        safe = _safe_beta(hard())
+        return BETAS[: 1 + sum(beta < safe for beta in BETAS)]
 
     def weights(self, memberships: Floats, state: State) -> Floats:
         beta = state.softness
@@ -37,10 +41,9 @@ class Polynomial(Rule):
         return 0 <= state.softness <= MOST_BETA
 
 
-def _beta_of(hard: HardFit) -> float:
-    """Return the least β, from the usual one up, at which typical rows have only one cluster.
+def _safe_beta(hard: HardFit) -> float:
+    """Return the least β at which typical rows have only one cluster, so that none can merge.
 
     In many dimensions a row's d to the next centre is about its own plus that between the centres.
     """
-    ratios = hard.mean_costs / (hard.mean_costs + hard.separations)
-    return min(max(float(ratios.max()), USUAL_BETA), MOST_BETA)
+    return float((hard.mean_costs / (hard.mean_costs + hard.separations + 1e-300)).max())

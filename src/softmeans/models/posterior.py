@@ -4,13 +4,12 @@ That makes them the posteriors of a Gaussian mixture, and the entropy rule at T 
 geometry whose offsets hold the volumes and priors. The weight is u.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from softmeans.models.base import HardFit
 from softmeans.models.entropy import Entropy
-from softmeans.values import State
+from softmeans.values import Frame, State
 
 if TYPE_CHECKING:
     from softmeans.params import Params
@@ -22,8 +21,10 @@ class Posterior(Entropy):
     parameter = None
     centers_may_coincide = True  # a narrow cluster inside a wide one, or two that cross
 
-    def soften(self, state: State, params: "Params", hard: Callable[[], HardFit]) -> State:
-        return replace(state, softness=TEMPERATURE)
+    def softnesses(
+        self, frame: Frame, params: "Params", hard: Callable[[], HardFit]
+    ) -> Sequence[float]:
+        return [TEMPERATURE]
 
     def accepts(self, state: State) -> bool:
         return state.softness == TEMPERATURE

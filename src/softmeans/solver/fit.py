@@ -118,8 +118,8 @@ def _best_of_restarts(first: Start, run: Run, progress: Report | None) -> Run:
     if first.fixes_order or shared.rule != problem.params.rule.partition:
         return run
     for number in range(1, problem.params.n_init):
-        state = replace(first, number=number).state(shared.m)
-        state = replace(state, softness=shared.softness, noise=shared.noise)
+        state = replace(first, number=number, softness=shared.softness).state(shared.m)
+        state = replace(state, noise=shared.noise)
         other = descend(stages_of(problem), state, Observer(progress))
         run = min(run, other, key=lambda run: run.point.objective)
     return run

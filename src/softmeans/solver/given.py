@@ -49,7 +49,9 @@ def from_centers(centers: Floats, params: Params, columns: tuple[str, ...] | Non
     def no_fit() -> HardFit:
         raise _needs_rows(str(rule.parameter))
 
-    state = rule.soften(state.moved(checked_centers(centers, "centers", state)), params, no_fit)
+    state = state.moved(checked_centers(centers, "centers", state))
+    softness = rule.usual_softness if params.chooses_softness else None
+    state = replace(state, softness=softness or rule.softnesses(frame, params, no_fit)[0])
     if params.fixed_centers is not None:
         fixed = checked_centers(params.fixed_centers, "fixed_centers", state)
         if not np.array_equal(fixed, state.centers[: len(fixed)]):

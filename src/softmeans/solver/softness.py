@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from softmeans.models import UNUSED_M
 from softmeans.models.base import unshaped
 from softmeans.solver.descent import Observer, Stage, descend
 from softmeans.solver.loop import Point, Run, stop_on_centers
@@ -62,9 +64,19 @@ def softest_run(
 
 def probe_m(problem: Problem, hard: State) -> float:
     """Return the m of `softest_run` with a single, short stage on the first sample."""
+    return softest_run(problem, [_probe(problem)], hard, Observer()).point.state.m
+
+
+def stays_apart(problem: Problem, hard: State, softness: float) -> bool:
+    """Whether, in the same short stage, a rule that has no m keeps the clusters apart."""
+    state = replace(problem.softened(hard, UNUSED_M), softness=softness)
+    run = descend([_probe(problem)], state, Observer(), least_separation(hard))
+    return run.ending != "abandoned"
+
+
+def _probe(problem: Problem) -> Stage:
     sample = problem.samples[0]
-    stage = Stage(sample.engine, len(sample.rows), stop_on_centers(PROBE_TOL), PROBE_STEPS, 0.0)
-    return softest_run(problem, [stage], hard, Observer()).point.state.m
+    return Stage(sample.engine, len(sample.rows), stop_on_centers(PROBE_TOL), PROBE_STEPS, 0.0)
 
 
 def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:

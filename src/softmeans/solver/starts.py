@@ -16,7 +16,7 @@ from softmeans.solver.given import checked_centers
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.prepare import Problem
 from softmeans.solver.sampling import Sample
-from softmeans.solver.softness import probe_m
+from softmeans.solver.softness import probe_m, stays_apart
 from softmeans.values import Block, Floats, State, Stats
 
 SEEDING, RANDOM_START = 1, 2  # the purposes of `Problem.rng`
@@ -33,6 +33,7 @@ class Start:
     n_clusters: int
     memberships: NDArray[Any] | None = None  # (N, C), in the place of `init`
     number: int = 0
+    softness: float | None = None  # as in `State`, if an earlier run has chosen it
 
     @property
     def fixes_order(self) -> bool:
@@ -86,16 +87,26 @@ class Start:
         return self._pooled_shapes(self._without_duplicates(self._pinned(state)))
 
     def _softened(self, state: State, m: float) -> State:
-        state = self.problem.softened(state, m)
-        return state.rule.soften(state, self.problem.params, self._hard_fit)
+        return replace(self.problem.softened(state, m), softness=self._softness)
+
+    @cached_property
+    def _softness(self) -> float:
+        if self.softness is not None:
+            return self.softness
+        problem, params = self.problem, self.problem.params
+        *softer, last = params.rule.softnesses(problem.blank.frame, params, self._hard_fit)
+        return next((each for each in softer if stays_apart(problem, self.hard, each)), last)
 
     def _hard_fit(self) -> HardFit:
         hard, engine = self.hard, self.problem.samples[0].engine
         masses = np.maximum(passes.sweep(engine, hard).mass.mean(axis=1), 1e-300)
         with np.errstate(invalid="ignore"):  # a fixed centre may have no rows
             costs = np.nan_to_num(passes.mean_costs(engine, hard))
-        squared = passes.center_distances(hard)
-        return HardFit(hard, masses, costs, squared.argmin(axis=1), squared.min(axis=1))
+        neighbors, separations = np.empty(len(masses), np.intp), np.empty(len(masses))
+        for panel in passes.panels(hard):
+            squared = passes.center_distances(hard, panel)
+            neighbors[panel], separations[panel] = squared.argmin(axis=1), squared.min(axis=1)
+        return HardFit(hard, masses, costs, neighbors, separations)
 
     @cached_property
     def _fixed(self) -> Floats | None:
