@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from softmeans.estimators import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
     from softmeans.estimators.fuzzifiers import PolynomialCMeans, SoftKMeans
     from softmeans.estimators.gath_geva import GathGeva
+    from softmeans.estimators.medoids import FuzzyCMedoids
     from softmeans.explain.description import cores, describe
     from softmeans.explain.resampling import stability
     from softmeans.plot.page import report
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CollapseWarning",
     "FuzzyCMeans",
+    "FuzzyCMedoids",
     "GathGeva",
     "GustafsonKessel",
     "KMeans",

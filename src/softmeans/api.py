@@ -8,7 +8,10 @@ from typing import Any
 from softmeans import solver
 from softmeans.estimators import FuzzyCMeans, estimator_for
 from softmeans.estimators.base import Clusterer
-from softmeans.io.model_file import load_result, save_result
+from softmeans.estimators.medoids import FuzzyCMedoids
+from softmeans.io.document import read_document
+from softmeans.io.medoid_file import Medoids, read_medoids, save_medoids
+from softmeans.io.model_file import MEDOIDS, result_in, save_result
 
 FilePath = str | os.PathLike[str]
 
@@ -74,14 +77,21 @@ def select(
     return Selection(best.n_clusters_, best, table)
 
 
-def save(model: Clusterer, path: FilePath) -> None:
+def save(model: Clusterer | FuzzyCMedoids, path: FilePath) -> None:
     """Write a fitted model as JSON, atomically."""
-    save_result(model._predictor(), path)
+    if isinstance(model, FuzzyCMedoids):
+        save_medoids(model._medoids(), path)
+    else:
+        save_result(model._predictor(), path)
 
 
-def load(path: FilePath) -> Clusterer:
+def load(path: FilePath) -> Clusterer | FuzzyCMedoids:
     """Return the estimator in a model file or a checkpoint."""
-    return estimator_for(load_result(path))
+    with read_document(path) as document:
+        found = read_medoids(document) if MEDOIDS in document else result_in(document)
+    if isinstance(found, Medoids):
+        return FuzzyCMedoids(**found.params)._adopt(found)
+    return estimator_for(found)
 
 
 def predict_file(model: Clusterer, source: Any, out: FilePath) -> None:

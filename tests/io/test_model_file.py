@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from states import make_state
 
 from softmeans.io import model_file
-from softmeans.io.model_file import checksum, load_result, save_result
+from softmeans.io.document import checksum
+from softmeans.io.model_file import load_result, save_result
 from softmeans.params import Params
 from softmeans.values import Frame, Result
 
@@ -103,7 +104,7 @@ def test_other_files_are_named(content, message, tmp_path):
 
 
 def test_the_size_limit_holds_both_ways(saved, monkeypatch, tmp_path):
-    monkeypatch.setattr(model_file, "MAX_BYTES", saved.stat().st_size - 1)
+    monkeypatch.setattr("softmeans.io.document.MAX_BYTES", saved.stat().st_size - 1)
     with pytest.raises(ValueError, match=r"saved\.json .*at most"):
         load_result(saved)
     with pytest.raises(ValueError, match="at most"):

@@ -57,7 +57,7 @@ def test_many_clusters_of_wide_rows():
 
 def test_refusals():
     rows = profiles(30, 8, 4)
-    with pytest.raises(ValueError, match="[Ss]parse"):
+    with pytest.raises(ValueError, match=r"[Ss]parse"):
         FuzzyCMeans(2, metric="correlation").fit(sparse.csr_array(rows))
     rows[7] = 3
     with pytest.raises(ValueError, match="row 7 is constant"):

@@ -7,6 +7,7 @@ from softmeans.estimators.docstrings import documented
 from softmeans.estimators.fuzzifiers import PolynomialCMeans as PolynomialCMeans
 from softmeans.estimators.fuzzifiers import SoftKMeans as SoftKMeans
 from softmeans.estimators.gath_geva import GathGeva as GathGeva
+from softmeans.estimators.medoids import FuzzyCMedoids as FuzzyCMedoids
 from softmeans.params import Params
 from softmeans.values import Floats, Result
 

@@ -137,7 +137,7 @@ def prepare(engine: Engine, params: Params, most_clusters: int) -> Problem:
     """Check the rows in one pass, draw a pilot sample, and choose the frame from it."""
     survey = survey_all(engine, params.geometry)
     require_every_column(survey, engine)
-    seed = _seed(params.random_state)
+    seed = seed_of(params.random_state)
 
     size, most = _sample_sizes(engine, params, most_clusters)
     few = min(2 * size, max(most, size))  # so few rows are not worth sampling
@@ -176,7 +176,8 @@ def _sample_sizes(engine: Engine, params: Params, n_clusters: int) -> tuple[int,
     return max(first, min(LEAST_SAMPLE, most)), most
 
 
-def _seed(random_state: object) -> int:
+def seed_of(random_state: object) -> int:
+    """Return the integer from which all of a fit's random numbers come."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     if random_state is None or isinstance(random_state, np.random.Generator):
