@@ -9,7 +9,7 @@ import numpy as np
 from softmeans.data import ArraySource, Source
 from softmeans.data.table import table_source
 from softmeans.encoding import Encoding, log_unit
-from softmeans.engine import FIT_PASSES, Engine
+from softmeans.engine import Engine
 from softmeans.io.tables.base import Column, Reading, Table, check_width
 from softmeans.io.tables.categories import find_levels
 from softmeans.io.tables.loading import Numbers
@@ -27,7 +27,7 @@ def opened(name: str, reading: Reading) -> Iterator[Table]:
 
 
 @contextmanager
-def engine_for(numbers: Numbers, params: Params, sweeps: int = FIT_PASSES) -> Iterator[Engine]:
+def engine_for(numbers: Numbers, params: Params, sweeps: int | None = None) -> Iterator[Engine]:
     """Yield an engine over the numbers, and free them afterwards."""
     table, spool = numbers.table, numbers.spool
     with ExitStack() as cleanup:

@@ -4,19 +4,20 @@ from typing import Any
 
 from softmeans.data import is_dask, open_source
 from softmeans.data.batch import Columns
-from softmeans.engine.base import FIT_PASSES, Engine
+from softmeans.engine.base import Engine, fit_sweeps
 from softmeans.params import Params
 
-__all__ = ["FIT_PASSES", "Engine", "open_engine"]
+__all__ = ["Engine", "open_engine"]
 
 
 def open_engine(
-    data: Any, weights: Any, params: Params, columns: Columns = None, sweeps: int = FIT_PASSES
+    data: Any, weights: Any, params: Params, columns: Columns = None, sweeps: int | None = None
 ) -> Engine:
-    """Open whatever a user passed as X, for about this many sweeps.
+    """Open whatever a user passed as X, for about this many sweeps, or else for a fit.
 
     Files, batches and partitions whose columns have names give these `columns`, in this order.
     """
+    sweeps = sweeps or fit_sweeps(params)
     if is_dask(data):
         from softmeans.engine.cluster import DaskEngine
 

@@ -28,11 +28,12 @@ from softmeans.values import Array, Block
 T = TypeVar("T")
 Task = Callable[[Backend, Block], T]  # picklable, since it may run in another process
 
-FIT_PASSES = 30  # the sweeps of a typical fit, for weighing an upload against what a GPU gains
+# What typical fits cost, in sweeps: for weighing a GPU's start and upload against its gain.
+SAMPLED_FIT_SWEEPS, PLAIN_FIT_SWEEPS = 8, 30
 
 
 class Engine:
-    """Runs tasks over the rows of a source, for about `sweeps` passes.
+    """Runs tasks over the rows of a source, for about `sweeps` passes, or else for a fit.
 
     A source that is one array is kept where the backend computes fastest. Other sources are
     cached during the first pass if they fit `memory_limit`, and otherwise read at every pass.
@@ -50,10 +51,10 @@ class Engine:
         source: Source,
         weights: Any,
         params: Params,
-        sweeps: int = FIT_PASSES,
+        sweeps: int | None = None,
         device: int | None = None,
     ) -> None:
-        self.source, self._params = source, params
+        self.source, self._params, sweeps = source, params, sweeps or fit_sweeps(params)
         self.n_features, self.columns = source.n_features, source.columns
         self.in_memory, self.weighted = source.in_memory, weights is not None
         self.sparse = bool(source.sparse_row_bytes)
@@ -120,7 +121,11 @@ class Engine:
         return self.source.locate(row)
 
     def over(
-        self, rows: Array, weights: Array, sweeps: int = FIT_PASSES, n_clusters: int | None = None
+        self,
+        rows: Array,
+        weights: Array,
+        sweeps: int = PLAIN_FIT_SWEEPS,
+        n_clusters: int | None = None,
     ) -> "Engine":
         """Return an engine for host rows drawn from this one's, on the same GPU if on any."""
         params = replace(self._params, n_clusters=n_clusters) if n_clusters else self._params
@@ -186,6 +191,14 @@ class Engine:
                 f"and the data has at least {offset + n_rows} rows."
             )
         return self._weights[offset : offset + n_rows]
+
+
+def fit_sweeps(params: Params) -> int:
+    """Return about how often a fit sweeps all rows."""
+    if params.tolerance == 0:
+        return params.n_init * params.max_iter + 1
+    each = PLAIN_FIT_SWEEPS if params.solver == "bezdek" else SAMPLED_FIT_SWEEPS
+    return params.n_init * each
 
 
 def backend_for(

@@ -17,6 +17,9 @@ from softmeans.backends import (
     on_device,
     pricing,
 )
+from softmeans.data import ArraySource
+from softmeans.engine.base import backend_for, fit_sweeps
+from softmeans.params import Params
 
 SINGLE, DOUBLE = np.dtype("f4"), np.dtype("f8")
 SMALL = Workload(150, 3, 8, SINGLE, sweeps=30, uploads=1)
@@ -76,6 +79,18 @@ def test_rows_that_would_cross_the_bus_in_every_sweep_are_priced_so(emulate):
     assert chosen("auto", replace(job, uploads=200)) == "cpu"
     cupy.used_bytes = cupy.card.memory - job.n_bytes // 2
     assert chosen("auto", job) == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, "cpu"), ({"solver": "bezdek"}, "cuda"), ({"tol": 0}, "cuda"), ({"n_init": 9}, "cuda")],
+)
+def test_a_fit_is_priced_by_the_sweeps_that_it_makes(emulate, options, expected):
+    """A sweep takes eight cores 0.4 s, so a default fit ends before CUDA has started."""
+    emulate(CARDS[90])
+    rows = ArraySource(np.broadcast_to(np.float32(0), (2 * 10**6, 128)))
+    params = Params(n_clusters=256, n_threads=8, **options)
+    assert backend_for(params, rows, fit_sweeps(params), uploads=1).name == expected
 
 
 def test_rows_on_a_card_stay_there(emulate):
