@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from softmeans.explain.description import cores, describe
     from softmeans.explain.resampling import stability
     from softmeans.plot.page import report
-    from softmeans.segmentation import segment
+    from softmeans.segmentation import segment, segment_file
     from softmeans.solver import CollapseWarning
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "report",
     "save",
     "segment",
+    "segment_file",
     "select",
     "stability",
     "validity",
@@ -42,6 +43,7 @@ _MODULES = {  # of the names that are in neither `estimators` nor `api`
     "describe": "explain.description",
     "report": "plot.page",
     "segment": "segmentation",
+    "segment_file": "segmentation",
     "stability": "explain.resampling",
 }
 

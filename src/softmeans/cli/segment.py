@@ -73,6 +73,6 @@ def segment(
     from softmeans.cli import image_job
     from softmeans.segmentation.classes import Request
 
-    request = Request(params, strength, bias, scale.value)
+    request = Request(params, strength, bias, scale.value, all_pixels)
     outputs = image_job.Outputs(out, memberships, model, plot)
-    image_job.run(images, mask, request, outputs, json, all_pixels=all_pixels)
+    image_job.run(images, mask, request, outputs, json)

@@ -1,5 +1,6 @@
 """Fit classes to rows of pixels, in the scales and the order that suit their channels."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 
 from softmeans import solver
 from softmeans.engine import Engine
-from softmeans.io.images.base import Channels
+from softmeans.io.images.base import Channels, Image, Mask
 from softmeans.params import Params
-from softmeans.segmentation.spatial import check_spatial
+from softmeans.segmentation.pixels import is_nonzero
+from softmeans.segmentation.spatial import check_spatial, strength_for_noise
 from softmeans.solver.survey import TooFewRows
-from softmeans.values import Progress, Result
+from softmeans.values import ImageSteps, Progress, Result
 
 LUMA = (0.299, 0.587, 0.114)  # the brightness of red, green and blue (ITU-R BT.601)
 SCALES = ("auto", "none", "zscore")
@@ -28,6 +30,7 @@ class Request:
     spatial: Any = 0.0
     bias: bool = False
     scale: str = "auto"
+    all_pixels: bool = False  # of a raster that goes by windows, instead of a sample
     model: Result | None = None
     progress: Callable[[Progress], None] | None = None
 
@@ -39,10 +42,40 @@ class Request:
             raise ValueError(f"scale must be one of {SCALES}; got {self.scale!r}.")
 
     @classmethod
-    def to_apply(cls, model: Result) -> "Request":
-        if model.image is None:  # it was fitted to a table
-            return cls(model.params, model=model)
-        return cls(model.params, model.image.spatial, model.image.bias, model=model)
+    def to_apply(cls, model: Result, **computing: Any) -> "Request":
+        """`computing` may set the backend, the threads and the memory limit."""
+        model = replace(model, params=replace(model.params, **computing))
+        steps = model.image or ImageSteps()  # none, if it was fitted to a table
+        return cls(model.params, steps.spatial, steps.bias, model=model)
+
+    @property
+    def n_classes(self) -> int | None:
+        """None, if the fit is to choose."""
+        if self.model is not None:
+            return len(self.model.centers)
+        return None if self.params.n_clusters == "auto" else int(self.params.n_clusters)
+
+    def steps(self, spatial: float, mask: Any) -> ImageSteps:
+        """Return what a model must remember, to treat the next image alike."""
+        steps = ImageSteps(spatial, bool(self.bias))
+        if mask is None:
+            return steps
+        return replace(steps, mask="nonzero" if is_nonzero(mask) else "given")
+
+    def mask_or_own(self, mask: Any) -> Any:
+        """Return the mask that is given, or else the one that the model remembers."""
+        if mask is not None or self.model is None or self.model.image is None:
+            return mask
+        if self.model.image.mask == "given":
+            message = "The model was fitted inside a mask; with none, the background is labelled."
+            warnings.warn(message, stacklevel=3)
+        return "nonzero" if self.model.image.mask == "nonzero" else None
+
+    def strength(self, image: Image, trusted: Mask) -> float:
+        """Return `spatial` as a number."""
+        if self.spatial != "auto":
+            return float(self.spatial)
+        return strength_for_noise(image.values, trusted, self.scales_channels(image.channels))
 
     def require_channels(self, count: int) -> None:
         if self.model is not None and count != (expected := self.model.centers.shape[1]):

@@ -77,6 +77,10 @@ def is_nonzero(mask: Any) -> bool:
     return isinstance(mask, str) and mask == "nonzero"
 
 
+def is_mask_file(mask: Any) -> bool:
+    return is_path(mask) and not is_nonzero(mask)
+
+
 def inside_of(image: Image, mask: Any, corner: Any = 0) -> Mask:
     """Return the pixels to cluster, laid out in memory as the image is.
 

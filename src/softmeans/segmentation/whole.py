@@ -1,6 +1,5 @@
 """Segment an image that is held in memory."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,9 +14,9 @@ from softmeans.io.model_file import save_result
 from softmeans.segmentation import labelling, pixels
 from softmeans.segmentation.bias import gain_field
 from softmeans.segmentation.classes import Request, fit_classes, in_terms_of_pixels
-from softmeans.segmentation.spatial import smoothed, strength_for_noise
+from softmeans.segmentation.spatial import smoothed
 from softmeans.segmentation.strays import Fences, fit_around_strays, without_strays
-from softmeans.values import Floats, ImageSteps, Result
+from softmeans.values import Floats, Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +58,8 @@ class Segmentation:
         numbers = range(len(self.centers))
         return {size.name: labelling.measure(self.labels, numbers, size, self.sizes)}
 
-    def predict(
-        self, image: Any, mask: Any = None, *, channel_axis: Any = "auto"
-    ) -> "Segmentation":
-        """Label another image with these classes, after the same `spatial` and `bias`."""
-        given = pixels.as_image(image, channel_axis, mask)
-        return segment_image(given, mask_for(self.result, mask), Request.to_apply(self.result))
-
     def save(self, path: StrPath) -> None:
-        """Write the model as JSON, for `softmeans predict`."""
+        """Write the model as JSON, for `model=` and `softmeans predict`."""
         save_result(self.result, path)
 
 
@@ -78,7 +70,7 @@ def segment_image(image: Image, mask: Any, request: Request) -> Segmentation:
     fences = Fences.of(image.values, inside)
     trusted = without_strays(fences.extremes(image.values, inside), inside)
 
-    spatial = strength_of(request, image, trusted)
+    spatial = request.strength(image, trusted)
     # Either way a copy, since the memberships are computed later.
     values = smoothed(image.values, inside, trusted, spatial) if spatial else image.values.copy("K")
     gains = None
@@ -92,7 +84,7 @@ def segment_image(image: Image, mask: Any, request: Request) -> Segmentation:
         params = request.params_for(rows, image.channels)
         engine = open_engine(rows, None, params)
         result = fit_classes(engine, params, image.channels, request.progress)
-        return replace(result, image=steps_of(request, spatial, mask))
+        return replace(result, image=request.steps(spatial, mask))
 
     with in_terms_of_pixels(request.params):
         if request.model is not None or trusted is inside:
@@ -104,37 +96,14 @@ def segment_image(image: Image, mask: Any, request: Request) -> Segmentation:
         values,
         inside,
         labelling.assign(result, values, inside, "labels"),
-        _without_lone_channel(result.centers),
+        without_lone_channel(result.centers),
         spatial,
-        None if gains is None else _without_lone_channel(gains),
+        None if gains is None else without_lone_channel(gains),
         int(np.count_nonzero(inside) - np.count_nonzero(trusted)) if left_out else 0,
         image.channels,
         image.pixel_size,
     )
 
 
-def strength_of(request: Request, image: Image, trusted: Mask) -> float:
-    if request.spatial != "auto":
-        return float(request.spatial)
-    return strength_for_noise(image.values, trusted, request.scales_channels(image.channels))
-
-
-def steps_of(request: Request, spatial: float, mask: Any) -> ImageSteps:
-    steps = ImageSteps(spatial, bool(request.bias))
-    if mask is None:
-        return steps
-    return replace(steps, mask="nonzero" if pixels.is_nonzero(mask) else "given")
-
-
-def mask_for(model: Result, mask: Any) -> Any:
-    """Return the mask for the next image: the one given, or else the model's own rule."""
-    if mask is not None or model.image is None:
-        return mask
-    if model.image.mask == "given":
-        message = "The model was fitted inside a mask. Without one, the background is labelled too."
-        warnings.warn(message, stacklevel=3)
-    return "nonzero" if model.image.mask == "nonzero" else None
-
-
-def _without_lone_channel(array: NDArray[Any]) -> NDArray[Any]:
+def without_lone_channel(array: NDArray[Any]) -> NDArray[Any]:
     return array[..., 0] if array.shape[-1] == 1 else array

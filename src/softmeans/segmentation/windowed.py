@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.data import is_path
 from softmeans.data.raster import RasterSource, read_each, window_shape, windows_of
 from softmeans.engine import Engine, open_engine
+from softmeans.io.atomic import StrPath
 from softmeans.io.images.base import Image, Mask
 from softmeans.io.images.geotiff import map_writer
 from softmeans.io.images.grid import Window
@@ -27,6 +27,7 @@ SAMPLE_PIXELS, SAMPLE_BYTES = 1 << 21, 32 << 20
 MOST_OVERSAMPLING = 2  # beyond this, half of the sample is dropped
 EXTREMES_SHARE = 16  # extremes get a sample of their own, this many times smaller
 PATCHES, PATCH_SHAPE = 64, (16, 256)  # a first look, for the fences and the noise
+LEAST_COVERAGE = 1 / 16  # of those patches, or better ones are sought
 PREVIEW_SIDE = 1000
 SMOOTHING_BYTES = 16  # per pixel, besides the smoothed values
 
@@ -40,47 +41,41 @@ class _Part(NamedTuple):
     trusted: Mask
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """What is kept of the maps once they are written."""
-
-    sizes: NDArray[np.int64]
-    measures: dict[str, Floats]
-    preview: whole.Segmentation  # of every so many rows and columns
-
-
 @contextmanager
 def open_scene(paths: Sequence[Path], mask: Any, request: Request) -> Iterator["Scene"]:
     """Open bands with a mask, which is None, "nonzero" or the path of another raster."""
     with ExitStack() as stack:
         raster = stack.enter_context(open_raster(paths))
-        if is_path(mask) and not pixels.is_nonzero(mask):
+        if pixels.is_mask_file(mask):
             mask = stack.enter_context(open_raster([Path(mask).expanduser()], raster.grid))
         yield Scene(raster, mask, request)
 
 
 class Scene:
-    """A raster with its mask. `fit` sets `n_sampled` and `n_strays`."""
+    """A raster with its mask. `fit` sets `n_fitted` and `n_strays`."""
 
-    n_sampled = n_strays = 0
+    n_fitted = n_strays = 0
 
     def __init__(self, raster: Raster, mask: Any, request: Request) -> None:
         request.require_channels(raster.n_channels)
         self.raster, self._mask, self._request = raster, mask, request
-        self._patches, inside = self._first_look()
+        self._pixel_bytes = raster.n_channels * raster.dtype.itemsize + 8
+        self._patches, inside = self._look_at(_spread_patches(raster.grid.shape))
+        self._coverage = float(inside.mean())  # the share of all pixels that is inside
+        if self._coverage < LEAST_COVERAGE:
+            found, self._coverage = self._search_for_patches()
+            self._patches, inside = self._look_at(found)
         self._fences = Fences.of(self._patches.values, inside)
         self._trusted = without_strays(self._fences.extremes(self._patches.values, inside), inside)
-        self.spatial = whole.strength_of(request, self._patches, self._trusted)
-        self._pixel_bytes = raster.n_channels * raster.dtype.itemsize + 8
+        self.spatial = request.strength(self._patches, self._trusted)
         if self.spatial:
             self._pixel_bytes += raster.n_channels * 4 + SMOOTHING_BYTES
 
-    def fit(self, all_pixels: bool) -> Result:
+    def fit(self) -> Result:
         """Fit a sample, which holds its share of the extremes; or every pixel, in more passes."""
         request, channels = self._request, self.raster.channels
-        windows = windows_of(self.raster.grid.shape, window_shape(self.raster, self._pixel_bytes))
+        windows = self._windows()
         ordinary, objects, strays = self._sample(windows)
-        pixels.require_pixels(ordinary.count + objects.count + strays.count)
 
         def fit(leave_out_strays: bool) -> Result:
             drawn = [ordinary, objects] if leave_out_strays else [ordinary, objects, strays]
@@ -94,15 +89,14 @@ class Scene:
                     part.values, part.trusted if leave_out_strays else part.inside
                 )
 
-            if all_pixels:
+            if request.all_pixels:
                 source = RasterSource(windows, rows_in, (count, rows.shape[1]), rows.dtype)
                 engine = Engine(source, None, replace(params, memory_limit=0))
             else:
                 engine = open_engine(rows, weights, params)
-            self.n_sampled = engine.source.n_rows
+            self.n_fitted = engine.source.n_rows
             result = fit_classes(engine, params, channels, request.progress)
-            steps = whole.steps_of(request, self.spatial, self._mask)
-            return replace(result, n_rows=count, image=steps)
+            return replace(result, n_rows=count, image=request.steps(self.spatial, self._mask))
 
         with in_terms_of_pixels(request.params):
             if not strays.count:
@@ -112,9 +106,16 @@ class Scene:
         return found[0]
 
     def label(
-        self, result: Result, out: Path | None, maps: Path | None, say: Callable[[float], None]
-    ) -> Labelled:
-        """Write the labels and the memberships as GeoTIFFs. `say` is told the share done."""
+        self,
+        result: Result,
+        out: StrPath | None,
+        maps: StrPath | None,
+        say: Callable[[float], None],
+    ) -> tuple[NDArray[np.int64], dict[str, Floats], whole.Segmentation]:
+        """Write the labels and the memberships as GeoTIFFs, telling `say` the share that is done.
+
+        Return the classes' sizes and areas, and every so many rows and columns as a preview.
+        """
         raster, grid, count = self.raster, self.raster.grid, len(result.centers)
         step = window_shape(raster, self._pixel_bytes + 8 * count * (maps is not None))
         windows, size = windows_of(grid.shape, step), grid.pixel_size()
@@ -141,10 +142,12 @@ class Scene:
                 if size is not None:
                     measures += labelling.measure(labels, numbers, size, found, window[0].start)
                 preview.add(window, part, labels)
-            pixels.require_pixels(preview.n_inside)
-        seen = preview.values, preview.inside, preview.labels, result.centers
-        drawn = whole.Segmentation(result, *seen, channels=raster.channels)
-        return Labelled(sizes, {} if size is None else {size.name: measures}, drawn)
+        seen = preview.values, preview.inside, preview.labels
+        centers = whole.without_lone_channel(result.centers)
+        drawn = whole.Segmentation(
+            result, *seen, centers, self.spatial, None, self.n_strays, raster.channels
+        )
+        return sizes, {} if size is None else {size.name: measures}, drawn
 
     def _read(self, window: Window) -> tuple[NDArray[Any], Mask]:
         image, mask = self.raster.read(window), self._mask
@@ -171,9 +174,26 @@ class Scene:
             values[own], inside[own], None if extremes is None else extremes[own], trusted[own]
         )
 
-    def _first_look(self) -> tuple[Image, Mask]:
-        """Return patches from all over the raster, one below another with a gap between."""
-        patches = windows_of_sample(self.raster.grid.shape)
+    def _windows(self) -> list[Window]:
+        return windows_of(self.raster.grid.shape, window_shape(self.raster, self._pixel_bytes))
+
+    def _search_for_patches(self) -> tuple[list[Window], float]:
+        """Read a nearly empty raster, and return patches with pixels inside, and its coverage."""
+        shape, windows = self.raster.grid.shape, self._windows()
+        rng, cells, count = np.random.default_rng(0), set(), 0
+        for window in windows:
+            inside = self._read(window)[1]
+            places = np.flatnonzero(inside)
+            drawn = np.unravel_index(rng.choice(places, min(len(places), PATCHES)), inside.shape)
+            places_in_all = np.stack(drawn, axis=1) + [part.start for part in window]
+            cells |= set(map(tuple, (places_in_all // PATCH_SHAPE).tolist()))
+            count += len(places)
+        pixels.require_pixels(count)
+        chosen = rng.permutation(sorted(cells))[:PATCHES]
+        return _patches_at(chosen, shape), count / math.prod(shape)
+
+    def _look_at(self, patches: Sequence[Window]) -> tuple[Image, Mask]:
+        """Return the patches as one image, one below another with a gap between."""
         shape = len(patches) * (PATCH_SHAPE[0] + 1), PATCH_SHAPE[1]
         values = np.zeros((*shape, self.raster.n_channels), self.raster.dtype)
         inside = np.zeros(shape, bool)
@@ -186,7 +206,7 @@ class Scene:
     def _sample(self, windows: Sequence[Window]) -> list["_Sample"]:
         """Draw from the ordinary pixels, from the extremes in objects, and from the strays."""
         size = min(SAMPLE_PIXELS, SAMPLE_BYTES // self._pixel_bytes * 2)
-        rate = size / math.prod(self.raster.grid.shape) / max(self._trusted.mean(), 1 / 64)
+        rate = size / math.prod(self.raster.grid.shape) / self._coverage
         few = size // EXTREMES_SHARE
         samples = [_Sample(size, min(rate, 1)), _Sample(few, 1), _Sample(few, 1)]
         with closing(read_each(windows, lambda window: self._part(window, True))) as parts:
@@ -200,11 +220,15 @@ class Scene:
         return samples
 
 
-def windows_of_sample(shape: tuple[int, int]) -> list[Window]:
-    """Return up to `PATCHES` patches, spread over a raster."""
+def _spread_patches(shape: tuple[int, int]) -> list[Window]:
     down, across = (-(-length // side) for length, side in zip(shape, PATCH_SHAPE, strict=True))
     chosen = np.random.default_rng(0).choice(down * across, min(PATCHES, down * across), False)
-    corners = np.stack(np.divmod(np.sort(chosen), across), axis=1) * PATCH_SHAPE
+    return _patches_at(np.stack(np.divmod(np.sort(chosen), across), axis=1), shape)
+
+
+def _patches_at(cells: NDArray[Any], shape: tuple[int, int]) -> list[Window]:
+    """Return the patches in these rows and columns, (n, 2), of a grid of patches."""
+    corners = cells * PATCH_SHAPE
     stops = np.minimum(corners + PATCH_SHAPE, shape).tolist()
     return [
         (slice(top, bottom), slice(left, right))
@@ -243,7 +267,7 @@ class _Preview:
 
     def __init__(self, shape: tuple[int, int], n_channels: int) -> None:
         side = min(PREVIEW_SIDE, math.isqrt(SAMPLE_BYTES // (4 * n_channels)))
-        self._step, self.n_inside = -(-max(shape) // side), 0
+        self._step = -(-max(shape) // side)
         thinned = [-(-length // self._step) for length in shape]
         self.values = np.zeros((*thinned, n_channels), np.float32)
         self.inside, self.labels = np.zeros(thinned, bool), np.zeros(thinned, np.int32)
@@ -254,7 +278,6 @@ class _Preview:
         place = tuple(slice(-(-side.start // step), -(-side.stop // step)) for side in window)
         self.values[place], self.inside[place] = part.values[taken], part.inside[taken]
         self.labels[place] = labels[taken].astype(np.int32) - 1
-        self.n_inside += int(np.count_nonzero(part.inside))
 
 
 def _numbered_labels(result: Result, part: _Part, kind: np.dtype[Any]) -> NDArray[Any]:

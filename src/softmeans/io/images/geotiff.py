@@ -1,7 +1,9 @@
 """Write a map as a GeoTIFF, a window at a time."""
 
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from softmeans.io.images.raster import gdal
 Write = Callable[[Window, NDArray[Any]], None]
 
 TILE_STEP = 16  # the sides of a TIFF's tiles are multiples of this
+SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL reads these as part of the file before them
 
 
 @contextmanager
@@ -44,7 +47,7 @@ def map_writer(
         if not labels:
             dataset.write_mask(values @ np.ones(n_bands, dtype) > 0, ranges)
 
-    with gdal() as rasterio, atomic_write(path) as temporary:
+    with gdal() as rasterio, _with_sidecars(path) as temporary:
         size = (*grid.shape[::-1], n_bands)
         options = {"dtype": dtype, **place, **layout, **storage}
         try:
@@ -59,3 +62,22 @@ def map_writer(
         except rasterio.errors.RasterioError as error:
             cause = error.__cause__ or error
             raise OSError(f"Cannot write {path}; the disk may be full ({cause}).") from error
+
+
+@contextmanager
+def _with_sidecars(path: StrPath) -> Iterator[Path]:
+    """Replace a raster atomically, then its sidecars, as GDAL does when it overwrites one.
+
+    A new one holds a projection that GeoTIFF has no keys for. Old ones would show the old map.
+    """
+    with ExitStack() as cleanup:
+        with atomic_write(path) as temporary:
+            for end in SIDECARS:
+                cleanup.callback(Path(f"{temporary}{end}").unlink, missing_ok=True)
+            yield temporary
+        for end in SIDECARS:
+            new, old = Path(f"{temporary}{end}"), Path(f"{path}{end}")
+            if new.exists():
+                shutil.move(new, old)
+            else:
+                old.unlink(missing_ok=True)
