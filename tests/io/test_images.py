@@ -211,3 +211,46 @@ def test_size_is_refused_from_the_header_alone(tmp_path):
     for name in ("a.nii", "a.png", "a.tif"):
         with pytest.raises(ValueError, match="the limit"):
             read_image(name)
+
+
+@pytest.mark.parametrize(
+    ("photometric", "dtype"),
+    [("cielab", "i1"), ("cielab", "u1"), ("cielab", "i2"), ("icclab", "u1")],
+)
+def test_lab_values_keep_their_signs(photometric, dtype):
+    lab = np.array([[20, -1, 1], [60, 40, -30], [80, -50, 60]])
+    levels = 256 ** np.dtype(dtype).itemsize
+    stored = lab * [(levels - 1) / 100, levels / 256, levels / 256]
+    stored[:, 1:] += 128 * (photometric == "icclab")
+    pixels = stored.round().astype(int).astype(dtype)[TRUTH]
+    tifffile.imwrite("a.tif", pixels, photometric=photometric)
+    np.testing.assert_allclose(softmeans.segment("a.tif", 3).centers, lab, atol=0.01)
+
+
+@pytest.mark.parametrize("mode", ["LA", "RGBA", "PA"])
+def test_the_alpha_of_a_pillow_image_is_no_channel(mode):
+    alpha = np.array([0, 90, 255], np.uint8)[np.indices(TRUTH.shape)[1] % 3]
+    picture = Image.fromarray(GREY).convert(mode)
+    picture.putalpha(Image.fromarray(alpha))
+    np.testing.assert_array_equal(softmeans.segment(picture, 3).labels, np.where(alpha, TRUTH, -1))
+
+
+def test_a_pillow_image_in_lab():
+    picture = Image.fromarray(COLOURS[TRUTH]).convert("LAB")
+    found = softmeans.segment(picture, 3)
+    np.testing.assert_array_equal(found.labels, TRUTH)
+    # Blue has a negative b*, red a positive a*, and green a negative a*.
+    assert found.centers[0, 2] < -50 and found.centers[1, 1] > 50 and found.centers[2, 1] < -50
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.dcm", "a.nrrd"])
+def test_another_format_is_not_called_damaged(name):
+    Image.fromarray(GREY).save(name, "GIF")
+    assert "not in a supported format" in run(f"{name} -c 3", status=1)
+
+
+def test_the_calibration_of_imagej_gives_volumes():
+    metadata = {"axes": "ZYX", "unit": "mm", "spacing": 3}
+    tifffile.imwrite("a.tif", VOLUME, imagej=True, resolution=(2, 2), metadata=metadata)
+    volumes = json.loads(run("a.tif -c 3 --json"))["volumes_ml"]
+    np.testing.assert_allclose(volumes, [VOLUME.size / 3 * 0.5 * 0.5 * 3 / 1000] * 3)
