@@ -187,7 +187,7 @@ def test_a_large_raster_is_sampled_in_bounded_memory(monkeypatch):
     bands = np.tile(BANDS, (1, 12, 12)).astype("f4")
     bands[:, 400:410, 500:510] = 9000  # one pixel in 10,000
     scene = write("a.tif", bands, "float32")
-    segment_file(write("warm.tif", bands[:, 380:430, 480:530], "float32"), 4, memory_limit=0)
+    segment_file(scene, 4, out="labels.tif", memory_limit=0)  # imports and compiles
 
     tracemalloc.start()
     found = segment_file(scene, 4, out="labels.tif", memory_limit=0)

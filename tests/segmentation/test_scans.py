@@ -70,7 +70,7 @@ def test_a_bias_field_on_the_mni152_template(shared_data):
     labels = segment(scan * ramp, 3, "nonzero", bias=True).labels[scan > 0]
     pairs = [(labels == k, tissue[scan > 0] == k + 1) for k in range(3)]
     dice = np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])
-    assert dice > 0.845  # what SimpleITK's N4 reaches, with this field or with none
+    assert dice > 0.845  # SimpleITK's N4 reaches 0.844, even on the template as it is
 
 
 @pytest.mark.parametrize("spatial", [0, 1])

@@ -22,12 +22,13 @@ from softmeans.segmentation.classes import Request, fit_classes
 from softmeans.segmentation.pixels import Positions, sample_positions
 from softmeans.values import Floats, Result
 
-SAMPLE_PIXELS = 20_000
+SAMPLE_PIXELS, CURVATURE_PIXELS = 20_000, 4096
 DEGREES = {2: 6, 3: 5}  # of the polynomial, by the number of axes
 ROUGHNESS_PENALTY = 2.5e-3
 MOST_CLASSES = 12  # more would follow the field instead of showing it
 LEAST_SPREAD = 0.01  # of a class, as a share of all pixels'
 OVERSTEP = 1.5  # these steps fall short, always in much the same direction
+LONGEST_STEP = 0.5  # in log g, at any pixel
 MOST_STEPS, TOLERANCE = 100, 2e-4
 GAIN_STEPS = 20
 
@@ -119,7 +120,8 @@ def _fit_field(
     sizes = np.abs(pixels).max(axis=1, keepdims=True)
     corrected = pixels = pixels / np.where(sizes > 0, sizes, 1)
     least_variance = LEAST_SPREAD**2 * pixels.var(axis=1) + 1e-12
-    some = np.s_[:: 1 + terms.shape[1] // 4096]  # the curvature only sets the pace
+    some = np.random.default_rng(0).permutation(terms.shape[1])[:CURVATURE_PIXELS]
+    few_terms = terms[:, some]
     for _ in range(MOST_STEPS):
         shares, typical, variances = _update_classes(corrected, shares, least_variance)
         centers = typical @ corrected.T / (typical.sum(axis=1, keepdims=True) + 1e-12)
@@ -134,11 +136,17 @@ def _fit_field(
         moved = 0.0
         for field, weight, residual in zip(coefficients, weights, residuals, strict=True):
             total = weight.sum() or 1.0
-            curvature = terms[:, some] * weight[some] @ terms[:, some].T / (weight[some].sum() or 1)
             slope = terms @ residual / total - penalty * field
-            step = OVERSTEP * np.linalg.solve(curvature + np.diag(penalty), slope)
-            field += step
-            moved = max(moved, step @ curvature @ step)
+            # A few pixels give the direction, and all of them the length.
+            curvature = few_terms * weight[some] @ few_terms.T / (weight[some].sum() or 1)
+            step = np.linalg.solve(curvature + np.diag(penalty), slope)
+            change = step @ terms
+            square = weight @ change**2 / total
+            if square > 0:
+                length = OVERSTEP * (step @ slope) / (square + penalty @ step**2)
+                length = min(length, LONGEST_STEP / np.abs(change).max())
+                field += length * step
+                moved = max(moved, length**2 * square)
         corrected = pixels * np.exp(-coefficients @ terms)
         if moved < TOLERANCE**2:
             break

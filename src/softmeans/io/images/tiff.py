@@ -75,6 +75,7 @@ def _as_displayed(values: NDArray[Any], page: Any) -> Image:
         values = values.max() - values.astype(np.float64)
     elif kind == "SEPARATED" and values.shape[-1] == 4 and values.dtype.kind == "u":  # CMYK
         values = (white - values[..., :3]) * (1 - values[..., 3:] / np.float32(white))
-    elif kind in ("CIELAB", "ICCLAB") and values.shape[-1] == 3 and values.dtype.kind == "u":
-        return Image(lab_values(values, signed=kind == "CIELAB"), visible, "lab")
+    elif kind in ("CIELAB", "ICCLAB") and values.shape[-1] == 3 and values.dtype.kind in "iu":
+        stored = values.astype(f"u{values.itemsize}")  # L* has no sign, whatever the file says
+        return Image(lab_values(stored, signed=kind == "CIELAB"), visible, "lab")
     return Image(values, visible)
