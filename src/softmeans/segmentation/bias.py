@@ -20,6 +20,7 @@ from softmeans.io.images.base import Channels, Mask
 from softmeans.params import Params
 from softmeans.segmentation.classes import Request, fit_classes
 from softmeans.segmentation.pixels import Positions, sample_positions
+from softmeans.segmentation.spatial import denoised
 from softmeans.values import Floats, Result
 
 SAMPLE_PIXELS, CURVATURE_PIXELS = 20_000, 4096
@@ -70,7 +71,7 @@ def gain_field(
     Its geometric mean is 1; or with a model, whatever brings the image to the model's centres.
     """
     where = sample_positions(trusted, SAMPLE_PIXELS)
-    rows = values[where].astype(np.float64)
+    rows = denoised(values, trusted, where)
     polynomials = _Polynomials(trusted.shape, where)
     terms = polynomials.at(where)
     means = terms.mean(axis=1)

@@ -1,6 +1,7 @@
 """Mix each pixel with its neighbours against noise, and choose how strongly."""
 
 import math
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.io.images.base import Mask
-from softmeans.segmentation.pixels import sample_positions
-from softmeans.values import working_dtype
+from softmeans.segmentation.pixels import Positions, sample_positions
+from softmeans.values import Floats, working_dtype
 
 SAMPLE_PIXELS = 8192
 LEAST_PIXELS = 32  # with all their neighbours, to tell noise from detail
@@ -18,6 +19,8 @@ MEDIAN_DEVIATION = 0.6745  # of a standard normal
 # This share of the least-squares weight gave the best Dice on brain scans of 1 and 2 mm.
 CAUTION = 0.6
 MOST_NOISE_SHARE = 0.93
+LEAST_NOISE_SHARE = 0.1
+MOST_REACH = {2: 3, 3: 1}  # of a window, by the number of axes
 
 
 def check_spatial(spatial: Any) -> None:
@@ -55,12 +58,17 @@ def _neighbour_sums(plane: NDArray[Any]) -> NDArray[Any]:
 
 
 def strength_for_noise(values: NDArray[Any], inside: Mask, own_units: bool) -> float:
-    """Return the α of `smoothed` that suits an image's noise.
+    """Return the α of `smoothed` that suits an image's noise: a weight w is α = w / (1 − w)."""
+    share = min(_noise_share(values, inside, own_units), MOST_NOISE_SHARE)
+    return round(CAUTION * share / (1 - share), 1)
 
-    A pixel x differs from the mean x̄ of its neighbours by noise and by detail. The mixture with
-    the least squared error gives x̄ the noise's share of that, w = σ² / E(x − x̄)², so
-    α = w / (1 − w). σ comes from second differences along every axis in turn, which cancel nearly
-    all detail (Immerkær 1996). With `own_units`, each channel counts by its own variance.
+
+def _noise_share(values: NDArray[Any], inside: Mask, own_units: bool) -> float:
+    """Return the weight of the neighbours' mean x̄ that leaves a pixel x the least squared error.
+
+    x differs from x̄ by noise and by detail, and the weight is the noise's share, σ² / E(x − x̄)².
+    σ comes from second differences along every axis in turn, which cancel nearly all detail
+    (Immerkær 1996). With `own_units`, each channel counts by its own variance.
     """
     # Along an axis that is too short for a second difference, only the pixel itself is taken.
     reach = np.array([length >= 3 for length in inside.shape], int)
@@ -80,5 +88,30 @@ def strength_for_noise(values: NDArray[Any], inside: Mask, own_units: bool) -> f
     differences = ((own - (patches.sum(axis=1) - own) / count) ** 2).mean(axis=0)
     variances = own.var(axis=0) if own_units else np.ones(len(noise))
     weights = np.divide(1, variances, out=np.zeros_like(noise), where=variances > 0)
-    share = min(weights @ noise / (weights @ differences or math.inf), MOST_NOISE_SHARE)
-    return round(float(CAUTION * share / (1 - share)), 1)
+    return min(float(weights @ noise / (weights @ differences or math.inf)), 1.0)
+
+
+def denoised(values: NDArray[Any], inside: Mask, where: Positions) -> Floats:
+    """Return some pixels, (n, channels), each mixed with the mean of a window that suits the noise.
+
+    The window is widened for as long as its mean predicts the pixel better.
+    """
+    own = values[where].astype(np.float64)
+    share = _noise_share(values, inside, own_units=True)
+    if share < LEAST_NOISE_SHARE:
+        return own
+    sums, counts = np.zeros_like(own), np.zeros((len(own), 1))
+    best, least = own, math.inf
+    for reach in range(1, MOST_REACH[inside.ndim] + 1):
+        for offset in product(range(-reach, reach + 1), repeat=inside.ndim):
+            if max(map(abs, offset)) == reach:
+                steps = zip(where, offset, inside.shape, strict=True)
+                beside = tuple((axis + step).clip(0, length - 1) for axis, step, length in steps)
+                counts += (valid := inside[beside][:, None])
+                sums += np.where(valid, values[beside], 0)
+        means = np.divide(sums, counts, out=own.copy(), where=counts > 0)
+        # A median, since edges are few and only the pixels between them fix a field.
+        if (error := np.median(np.abs(means - own).sum(axis=1))) >= least:
+            break
+        best, least = means, error
+    return own + share * (best - own)
