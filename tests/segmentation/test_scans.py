@@ -56,6 +56,13 @@ def test_colours_share_the_light_and_scans_have_a_field_each():
         assert (ours / theirs).std() < 0.01
 
 
+@pytest.mark.parametrize("strength", [0, 0.4, 1])
+def test_the_field_does_not_flatten_wide_noisy_bands(strength):
+    truth = np.indices((150, 150))[1] // 50
+    image = LEVELS[truth] * field(truth.shape) ** strength + noise(truth.shape, 8)
+    assert (segment(image, 3, bias=True).labels == truth).mean() > 0.97  # noise allows 0.99
+
+
 def test_an_even_image_gets_an_even_field():
     image = LEVELS[tissues((60, 60))] + noise((60, 60), 5)
     np.testing.assert_allclose(segment(image, 3, bias=True).bias, 1, atol=0.025)
@@ -177,3 +184,10 @@ def test_a_model_refuses_what_it_has_settled_and_recalls_its_mask():
         segment(image, 3, spatial=1, model=found, m=2)
     with pytest.warns(UserWarning, match="inside a mask"):
         segment(image, model=found)
+
+
+@pytest.mark.parametrize("factor", [1 / 255, 16])
+def test_an_image_in_other_units_than_the_model_gets_a_warning(factor):
+    image = LEVELS[tissues((20, 20))]
+    with pytest.warns(UserWarning, match="If the units differ"):
+        segment(image * factor, model=segment(image, 3))

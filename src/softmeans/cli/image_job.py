@@ -8,9 +8,9 @@ from typing import NamedTuple
 from softmeans.cli import job, summary
 from softmeans.cli.report import Report, describe_fit
 from softmeans.cli.terminal import print_json, status
-from softmeans.plot.figures import counted
 from softmeans.segmentation.classes import Request
 from softmeans.segmentation.files import Mapped, Targets, map_files
+from softmeans.words import counted, figure
 
 UNITS = {"volumes_ml": "ml", "areas_mm2": "mm²", "areas_km2": "km²"}
 
@@ -94,7 +94,7 @@ def _show(report: Report, outputs: Outputs) -> None:
     summary.show_grid(
         ["label", f"{noun}s", *(UNITS[key] for key in measured), *names],
         (
-            [str(k + 1), f"{size:,}", *(summary.figure(column[k], 5) for column in figures)]
+            [str(k + 1), f"{size:,}", *(figure(column[k], 5) for column in figures)]
             for k, size in enumerate(report["sizes"])
         ),
     )
@@ -103,6 +103,6 @@ def _show(report: Report, outputs: Outputs) -> None:
         ending += f" on {report['backend']}"
         if report["n_fitted"] < report["n_rows"] - report["n_strays"]:
             ending += f" for a sample of {counted(report['n_fitted'], noun)}"
-        objective = summary.figure(report["objective"])
+        objective = figure(report["objective"])
         summary.show_facts({"Fit": f"J = {objective}; {ending}, {report['seconds']:.2f} s"})
     summary.show_ending(report | {"notes": []}, *outputs)

@@ -13,13 +13,15 @@ from softmeans import solver
 from softmeans.engine import Engine
 from softmeans.io.images.base import Channels, Image, Mask
 from softmeans.params import Params
-from softmeans.segmentation.pixels import is_nonzero
+from softmeans.segmentation.pixels import is_nonzero, sample_positions
 from softmeans.segmentation.spatial import check_spatial, strength_for_noise
 from softmeans.solver.survey import TooFewRows
 from softmeans.values import ImageSteps, Progress, Result
+from softmeans.words import counted
 
 LUMA = (0.299, 0.587, 0.114)  # the brightness of red, green and blue (ITU-R BT.601)
 SCALES = ("auto", "none", "zscore")
+UNITS_PIXELS = 2048
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Request:
     @classmethod
     def to_apply(cls, model: Result, **computing: Any) -> "Request":
         """`computing` may set the backend, the threads and the memory limit."""
+        if model.encoding is not None:
+            raise ValueError(
+                "The model is of a table's logarithms or categories, so it cannot label an image. "
+                "Fit one with segment."
+            )
         model = replace(model, params=replace(model.params, **computing))
         steps = model.image or ImageSteps()  # none, if it was fitted to a table
         return cls(model.params, steps.spatial, steps.bias, model=model)
@@ -80,8 +87,22 @@ class Request:
     def require_channels(self, count: int) -> None:
         if self.model is not None and count != (expected := self.model.centers.shape[1]):
             raise ValueError(
-                f"The model is of {expected} channels, and the image has {count}. Give the same "
-                "bands or scans as it was fitted to, in the same order."
+                f"The model is of {counted(expected, 'channel')}, and the image has {count}. "
+                "Give the same bands or scans as it was fitted to, in the same order."
+            )
+
+    def check_units(self, values: NDArray[Any], inside: Mask) -> None:
+        """Warn if nearly all pixels lie to one side of all the model's centres."""
+        if self.model is None or not self.params.geometry.shift_invariant:
+            return
+        rows = values[sample_positions(inside, UNITS_PIXELS)].astype(np.float64)
+        (low, high), centers = np.quantile(rows, [0.01, 0.99], axis=0), self.model.centers
+        if ((high < centers.min(axis=0)) | (low > centers.max(axis=0))).all():
+            warnings.warn(
+                f"The image's values run from {low.min():g} to {high.max():g}, and the model's "
+                f"centres from {centers.min():g} to {centers.max():g}. If the units differ, "
+                "convert the image, or fit the model with bias, which adapts to each image's gain.",
+                stacklevel=4,
             )
 
     def scales_channels(self, channels: Channels) -> bool:

@@ -77,6 +77,7 @@ def segment_image(image: Image, mask: Any, request: Request) -> Segmentation:
     if request.bias:
         gains = gain_field(values, trusted, image.channels, request)
         values = np.divide(values, gains, out=values if values.dtype.char in "fd" else None)
+    request.check_units(values, inside)
 
     def fit(leave_out_strays: bool) -> Result:
         chosen = trusted if leave_out_strays else inside

@@ -65,6 +65,7 @@ class Scene:
         if self._coverage < LEAST_COVERAGE:
             found, self._coverage = self._search_for_patches()
             self._patches, inside = self._look_at(found)
+        request.check_units(self._patches.values, inside)
         self._fences = Fences.of(self._patches.values, inside)
         self._trusted = without_strays(self._fences.extremes(self._patches.values, inside), inside)
         self.spatial = request.strength(self._patches, self._trusted)

@@ -16,6 +16,8 @@ from softmeans.io.images.tiff import read_tiff
 
 
 def is_image_name(path: StrPath) -> bool:
+    if suffix_of(path) == ".par":  # Philips's header, or else a table in Parquet
+        return any(Path(path).with_suffix(end).exists() for end in (".rec", ".REC"))
     return suffix_of(path) in (*PICTURES, *volumes.SUFFIXES, *DRIVERS)
 
 
