@@ -101,7 +101,7 @@ def gain_field(
 def _first_memberships(rows: Floats, channels: Channels, request: Request) -> Floats:
     """Return (C, n) weights from a fuzzy fit to the uncorrected pixels."""
     distinct = len(np.unique(rows.sum(axis=1)))
-    count = min(request.n_classes, MOST_CLASSES, distinct) if request.n_classes else "auto"
+    count: Any = min(request.n_classes, MOST_CLASSES, distinct) if request.n_classes else "auto"
     plain = replace(request, params=Params(count, m=2, backend="cpu", n_threads=1))
     params = plain.params_for(rows, channels)
     engine = open_engine(rows, None, params)
