@@ -86,15 +86,13 @@ class CpuBackend:
         exact: bool = True,
     ) -> Neighbors:  # fmt: skip
         seen = k if among is None else among
-        job = ShortlistJob(block, state, seen, exact, self.n_threads, self.counts)
-        return job.search(k)
+        return ShortlistJob(block, state, seen, k, exact, self.n_threads, self.counts).search()
 
     def listed_sweep(
         self, block: Block, state: State, among: Shortlists | int, keep: int = 0,
         exact: bool = True,
     ) -> tuple[Stats, Neighbors]:  # fmt: skip
-        job = ShortlistJob(block, state, among, exact, self.n_threads, self.counts)
-        return job.sweep(keep)
+        return ShortlistJob(block, state, among, keep, exact, self.n_threads, self.counts).sweep()
 
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         size = max(tuning.PIECE_BYTES // row_bytes // 64 * 64, 64)

@@ -25,6 +25,7 @@ from softmeans.backends.cpu.shortlists.plan import (
 from softmeans.backends.cpu.shortlists.sums import SumSizes, adder_for
 from softmeans.backends.cpu.workspace import CACHE_LINE
 from softmeans.backends.layout import Model, model_layout, read_stats
+from softmeans.backends.shortlists import REFUSAL, check_lists
 from softmeans.values import Block, State, Stats
 
 MOST_INT8_FEATURES = 2**16  # so that a sum of products fits in 32 bits
@@ -67,25 +68,26 @@ class ShortlistJob:
     """Each row sees the centres in `among`, or if that is a number, so many nearest ones."""
 
     def __init__(
-        self, block: Block, state: State, among: Shortlists | int, exact: bool,
+        self, block: Block, state: State, among: Shortlists | int, keep: int, exact: bool,
         n_threads: int | None, counts: Counter[str],
     ) -> None:  # fmt: skip
         if not takes_shortlists(state):
-            raise ValueError("Shortlists need Euclidean or cosine fuzzy c-means with no gaps.")
+            raise ValueError(REFUSAL)
         c, d = check_shape(block, state)
         self.block, self.state, self.counts = block, state, counts
         self.dtype, self.width = state.frame.dtype, padded_width(d, state.frame.dtype)
         self.tiled = choose_variant(block.rows.dtype, self.dtype, state.metric, "fuzzy", False)
+        check_lists(among, keep, len(block), c)
+        self.keep, self.lists, self.groups = keep, _NO_LISTS, _NO_GROUPS
         if isinstance(among, Shortlists):
-            self.lists, self.groups = _checked(among, len(block))
+            self.lists = np.ascontiguousarray(among.centers, np.int32)
+            if among.groups is not None:
+                self.groups = np.ascontiguousarray(among.groups, np.int32)
             self.k, self.stages = self.lists.shape[1], [Stage("listed")]
             self.row_work = (2 * self.k + 8) * (d + 16)
-        elif 1 <= among <= c:
-            self.lists, self.groups = _NO_LISTS, _NO_GROUPS
+        else:
             self.k, self.stages = among, screening_stages(c, self.width, among, exact)
             self.row_work = (c // 4 + 2 * among + 8) * (d + 16)
-        else:
-            raise ValueError(f"k must be from 1 to the number of centres, {c}; got {among}.")
         n = len(block)
         self.n_threads = threads.worth_waking(n * self.row_work, n // TILE, n_threads)
 
@@ -100,9 +102,9 @@ class ShortlistJob:
         self.reals = np.array(reals, np.float64)
         self.encoded: NDArray[np.uint8] | None = None  # for the first of `stages`
 
-    def search(self, keep: int) -> Neighbors:
+    def search(self) -> Neighbors:
         """Return each row's `keep` nearest of the centres that it sees."""
-        found, n_threads = self._outputs(keep), self.n_threads
+        found, n_threads = self._outputs(), self.n_threads
         launch_tiles = max(int(tuning.WORK_PER_LAUNCH / (TILE * self.row_work)), 4) * n_threads
         if self.block.rows.dtype != self.tiled.stored:  # each launch converts its rows
             row_bytes = self.width * self.dtype.itemsize
@@ -112,9 +114,9 @@ class ShortlistJob:
             self._find(slice(start, start + launch_tiles * TILE), 0, found, nothing)
         return found
 
-    def sweep(self, keep: int) -> tuple[Stats, Neighbors]:
+    def sweep(self) -> tuple[Stats, Neighbors]:
         """Weigh as many rows as the cache holds, add them to the sums, and go on to the next."""
-        found, c, width = self._outputs(keep), len(self.centers), self.width
+        found, c, width = self._outputs(), len(self.centers), self.width
         n_lines = 1 if self.state.m == 1 else self.k
         row_bytes = (width + 2 * n_lines) * self.dtype.itemsize
         segment_tiles = max(tuning.SEGMENT_BYTES // (TILE * row_bytes), 1)
@@ -134,10 +136,8 @@ class ShortlistJob:
         total[layout.spans["costs"]] = costs.sum()
         return read_stats(layout, total, self.state.centers.shape, width, missing=False), found
 
-    def _outputs(self, keep: int) -> Neighbors:
-        if not 0 <= keep <= self.k:
-            raise ValueError(f"Cannot keep the {keep} nearest of {self.k} centres.")
-        shape = len(self.block), keep
+    def _outputs(self) -> Neighbors:
+        shape = len(self.block), self.keep
         return Neighbors(np.empty(shape, np.int32), np.empty(shape, self.dtype))
 
     def _pairs(self, n_rows: int, n_lines: int) -> tuple[NDArray[Any], ...]:
@@ -183,20 +183,6 @@ class ShortlistJob:
         encoder = encoder_for(stage.finder, self.dtype.name)
         threads.launch(encoder, (self.centers, some[len(some) // 2], encoded), 1)
         return encoded
-
-
-def _checked(among: Shortlists, n_rows: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    lists = np.ascontiguousarray(among.centers, np.int32)
-    if lists.ndim != 2 or not lists.shape[1]:
-        raise ValueError(f"Lists must have the shape (n, k) with k ≥ 1; got {lists.shape}.")
-    if among.groups is None:
-        if len(lists) != n_rows:
-            raise ValueError(f"There are {len(lists)} lists for {n_rows} rows.")
-        return lists, _NO_GROUPS
-    groups = np.ascontiguousarray(among.groups, np.int32)
-    if groups.shape != (n_rows,) or (n_rows and not 0 <= groups.min() <= groups.max() < len(lists)):
-        raise ValueError(f"Each of the {n_rows} rows needs a group from 0 to {len(lists) - 1}.")
-    return lists, groups
 
 
 def _aligned(count: int, dtype: np.dtype[Any], allocate: Any = np.zeros) -> NDArray[Any]:
