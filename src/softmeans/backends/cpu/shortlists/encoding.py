@@ -65,9 +65,13 @@ class Encoding(ABC):
         self.centers = Terms(*(parts[name] for name in Terms._fields))
         self.slack = rounding_slack(e, depth)
 
+    def step(self, point: Memory) -> Value:
+        """Return a point's s."""
+        return self.e.full(1, None)
+
     @abstractmethod
-    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
-        """Write a point's q."""
+    def encode(self, point: Memory, step: Value, words: Memory, is_row: bool) -> Terms:
+        """Write a point's q, and return its terms for `bounded`: the error is still squared."""
 
     @abstractmethod
     def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
@@ -83,7 +87,8 @@ class Encoding(ABC):
 
     def encode_center(self, c: Value, center: Memory, scratch: Memory) -> None:
         e, place = self.e, self.panel_at(c & -self.panel) + (c & (self.panel - 1))
-        for line, term in zip(self.centers, self.encode(center, scratch, False), strict=True):
+        terms = self.bounded(self.encode(center, self.step(center), scratch, is_row=False))
+        for line, term in zip(self.centers, terms, strict=True):
             line[c] = term
         place[0] = self.first_total(scratch)
         with e.loop(self.n_words) as j:
@@ -117,8 +122,9 @@ class Encoding(ABC):
     def _shifted(self, point: Memory, j: Value) -> Value:
         return point[j, self.e.lanes] - self.middle[j, self.e.lanes]
 
-    def _terms(self, squared: Value, step: Value, squared_error: Value) -> Terms:
-        e, info = self.e, np.finfo(self.e.dtype)
+    def bounded(self, terms: Terms) -> Terms:
+        """Allow for rounding in what `encode` returned, for one point or a vector of them."""
+        e, info, (squared, step, squared_error) = self.e, np.finfo(self.e.dtype), terms
         underflow = self.depth.to(e.dtype) * (4 * info.tiny)
         error = e.intrinsic("sqrt", squared_error + underflow) * (1 + self.slack)
         error += e.intrinsic("sqrt", squared) * self.slack
@@ -136,12 +142,12 @@ class Unrounded(Encoding):
         self.word = e.dtype
         super().__init__(e, n_clusters, depth, encoded)
 
-    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
+    def encode(self, point: Memory, step: Value, words: Memory, is_row: bool) -> Terms:
         e, squares = self.e, Variable(self.e.full(0, self.e.lanes))
         with e.loop(self.depth, e.lanes) as j:
             words[j] = values = self._shifted(point, j)
             squares.value = e.fma(values, values, squares.value)
-        return self._terms(squares.value.sum(), e.full(1, None), e.full(0, None))
+        return Terms(squares.value.sum(), step, e.full(0, None))
 
     def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
         return self.e.fma(row, centers, total)
@@ -158,12 +164,15 @@ class Int8(Encoding):
         assert instruction
         self.instruction = instruction
 
-    def encode(self, point: Memory, words: Memory, is_row: bool) -> Terms:
-        e, info = self.e, np.finfo(self.e.dtype)
-        largest, squares, errors = (Variable(e.full(0, e.lanes)) for _ in range(3))
+    def step(self, point: Memory) -> Value:
+        e, largest = self.e, Variable(self.e.full(0, self.e.lanes))
         with e.loop(self.depth, e.lanes) as j:
             largest.value = e.maximum(abs(self._shifted(point, j)), largest.value)
-        step = e.maximum(largest.value.reduce(e.maximum) * (1 / 127), info.tiny**0.5)
+        return e.maximum(largest.value.reduce(e.maximum) * (1 / 127), np.finfo(e.dtype).tiny ** 0.5)
+
+    def encode(self, point: Memory, step: Value, words: Memory, is_row: bool) -> Terms:
+        e, info = self.e, np.finfo(self.e.dtype)
+        squares, errors = (Variable(e.full(0, e.lanes)) for _ in range(2))
         # Adding `rounder` leaves the nearest integer, plus any offset, in the lowest byte.
         inverse, rounder = 1 / step, 1.5 * 2.0**info.nmant + self.instruction.offset * is_row
         with e.loop(self.depth, e.lanes) as j:
@@ -173,7 +182,7 @@ class Int8(Encoding):
             kept = (rounded - rounder) * step
             squares.value = e.fma(kept, kept, squares.value)
             errors.value = e.fma(values - kept, values - kept, errors.value)
-        return self._terms(squares.value.sum(), step, errors.value.sum())
+        return Terms(squares.value.sum(), step, errors.value.sum())
 
     def first_total(self, words: Memory) -> Value:
         """Take off in advance what the rows' offset will add."""

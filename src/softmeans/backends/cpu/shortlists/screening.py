@@ -19,7 +19,7 @@ from softmeans.backends.cpu.shortlists.finders import Finder
 from softmeans.backends.cpu.shortlists.plan import PANEL, round_up
 from softmeans.backends.cpu.shortlists.ranking import Candidates, Ranking
 from softmeans.backends.cpu.shortlists.workspace import RowWorkspace
-from softmeans.backends.cpu.tuning import BATCH_ROWS
+from softmeans.backends.cpu.tuning import BATCH_ROWS, CACHED_CENTER_BYTES, ENCODED_ROWS
 
 # An estimate may stand if its error bound is under this share of the distance. The errors of the
 # features seldom line up, so d is then off by a few percent, and on usual data by far less.
@@ -59,15 +59,33 @@ class Screened(Finder):
 
     def find(self, n_sorted: Value) -> None:
         w, e, encoding = self.w, self.w.e, self.encoding
-        with e.loop(w.count) as i:
-            w.load_row(i)
-            terms = encoding.encode(w.row(i), self.words + i * encoding.n_words, is_row=True)
-            for line, term in zip(self.terms, terms, strict=True):
-                line[i] = term
+        self._encode_rows()
         prefetch = w.prefetch_in_steps(encoding.n_steps)
-        encoding.multiply(self.words, w.count, self.products, self.stride, prefetch)
-        with e.loop(w.count, BATCH_ROWS) as self.first, e.when(self.pays()):
-            self._select(e.minimum(w.count - self.first, BATCH_ROWS))
+        # Few rows' products stay in the first-level cache. Many rows share a read of the centres.
+        center_bytes = self.padded * encoding.n_words * encoding.word.itemsize
+        together = e.where(center_bytes <= CACHED_CENTER_BYTES, e.index(BATCH_ROWS), TILE)
+        with e.loop(w.count, together) as self.multiplied, e.when(self.pays()):
+            end = e.minimum(self.multiplied + together, w.count)
+            words = self.words + self.multiplied * encoding.n_words
+            encoding.multiply(words, end - self.multiplied, self.products, self.stride, prefetch)
+            with e.loop(end, BATCH_ROWS, self.multiplied) as self.first, e.when(self.pays()):
+                self._select(e.minimum(end - self.first, BATCH_ROWS))
+
+    def _encode_rows(self) -> None:
+        w, e, encoding = self.w, self.w.e, self.encoding
+        with e.loop(w.count, ENCODED_ROWS) as first:
+            end = e.minimum(first + ENCODED_ROWS, w.count)
+            with e.loop(end, start=first) as i:
+                w.load_row(i)
+            with e.loop(end, start=first) as i:
+                self.terms.step[i] = encoding.step(w.row(i))
+            with e.loop(end, start=first) as i:
+                words = self.words + i * encoding.n_words
+                terms = encoding.encode(w.row(i), self.terms.step[i], words, is_row=True)
+                self.terms.squared[i], self.terms.error[i] = terms.squared, terms.error
+        with e.loop(w.count, e.lanes) as i:
+            terms = encoding.bounded(Terms(*(line[i, e.lanes] for line in self.terms)))
+            self.terms.squared[i], self.terms.error[i] = terms.squared, terms.error
 
     def _select(self, count: Value) -> None:
         w, e = self.w, self.w.e
@@ -96,7 +114,8 @@ class Screened(Finder):
         A set takes every `n_minima`-th centre, since neighbours by number are often near as well.
         """
         e, centers, i = self.w.e, self.encoding.centers, self.first + r
-        products, estimates = self.products + i * self.stride, self.estimates + r * self.stride
+        products = self.products + (i - self.multiplied) * self.stride
+        estimates = self.estimates + r * self.stride
         own, factor = self.terms.squared[i], self.terms.step[i] * -2
         with e.loop(self.n_minima, e.lanes) as first:
             least = Variable(e.full(np.inf, e.lanes))
