@@ -23,6 +23,8 @@ def read_frame(
     schema, index = table.schema, arrow.index_columns(table.schema)
     fields = [field for field in schema if field.name not in index]
     lists = [field.name for field in fields if arrow.is_vector(field.type)]
+    if len(fields) > 1:
+        lists = [name for name in lists if not arrow.varies_in_length(table[name])]
     if wanted and len(lists) == 1 and set(wanted).isdisjoint(schema.names):
         wanted = None  # a list's values have no names, so they go by position, as an array's do
     if wanted is None and len(lists) > 1:

@@ -38,6 +38,12 @@ def list_length(column: pa.Array) -> int:
     return int(next(filter(None, _lengths(column)), 0))
 
 
+def varies_in_length(column: pa.Array) -> bool:
+    """Whether a column's first lists differ in length more often than a damaged embedding's do."""
+    lengths = _lengths(column[:300].drop_null())
+    return bool(len(lengths) - np.bincount(lengths, minlength=1).max() > max(1, len(lengths) / 10))
+
+
 def rows_of_columns(table: pa.Table | pa.RecordBatch, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Return D columns of numbers as (n, D) rows."""
     kind = pa.from_numpy_dtype(dtype)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+from softmeans.data.frames import read_frame
 from softmeans.engine import open_engine
 from softmeans.params import Params
 
@@ -95,3 +96,22 @@ def test_parquet_list_column(load, tmp_path):
     pq.write_table(pa.table({"vector": [[1.0, 2.0], [3.0], [4.0, 5.0, 6.0]]}), path)
     with pytest.raises(ValueError, match='row 1, column "vector": the list has 1 values'):
         load(path)
+
+
+@pytest.mark.parametrize(("odd", "varies"), [(1, False), (10, False), (11, True), (50, True)])
+def test_lists_of_varying_length_are_no_embedding(load, tmp_path, odd, varies):
+    frame = pa.table({"x": VALUES[:100, 0], "visits": [[1, 2]] * (100 - odd) + [[3]] * odd})
+    pq.write_table(frame, path := tmp_path / "a.parquet")
+    if varies:
+        assert load(path).left_out == {"visits": "lists of varying length"}
+        assert read_frame(frame, "X", None)[1:] == (("x",), ("visits",))
+    else:
+        for read in lambda: load(path), lambda: read_frame(frame, "X", None):
+            with pytest.raises(ValueError, match="the list has 1 values"):
+                read()
+
+
+def test_an_embedding_beside_lists_of_varying_length(load, tmp_path):
+    tags = [list(range(i % 4)) for i in range(len(VALUES))]
+    pq.write_table(pa.table({"tags": tags, "vector": VALUES.tolist()}), tmp_path / "a.parquet")
+    assert_array_equal(rows(load(tmp_path / "a.parquet")), VALUES)

@@ -27,6 +27,12 @@ def table(**columns):
         ("subject_id", np.arange(N) // 4, "an identifier"),
         ("order id", [*range(N - 1), "C17"], "text"),
         ("Invoice No", RNG.integers(10**9, size=N), "an identifier"),
+        ("ENTREZID", RNG.integers(10**6, size=N), "an identifier"),
+        ("Entrez Gene", RNG.integers(10**6, size=N // 2).repeat(2), "an identifier"),
+        ("gene", RNG.integers(10**9, size=N), "an identifier"),
+        ("SUBJID", RNG.integers(10**9, size=N), "an identifier"),
+        ("", RNG.integers(10**6, size=N), "an identifier"),
+        ("", [*range(N // 2)] * 2, "an identifier"),
         ("Year", RNG.integers(1990, 2020, N), "dates"),
         ("date", RNG.integers(45000, 45020, N), "dates"),
         ("when", ["31.01.2024"] * N, "dates"),
@@ -36,12 +42,43 @@ def table(**columns):
         ("lipid", RNG.integers(80, size=N), None),
         ("population", np.sort(RNG.integers(10**7, size=N)), None),
         ("price index", RNG.integers(10**7, size=N), None),
+        ("genes", RNG.integers(10**9, size=N), None),
+        ("unpaid", RNG.integers(10**9, size=N), None),
         ("years", RNG.integers(40, size=N), None),
     ],
 )
 def test_only_measures_stay(load, name, values, reason):
     text = table(**{name: values}, x=MEASURE)
     assert list(load(text).left_out.values()) == [reason] * bool(reason)
+
+
+@pytest.mark.parametrize("code", ["PC {}", "C{}", "{}A", "A./5. {}", "rs{}"])
+@pytest.mark.parametrize("count", [2, 20, 99, 101])
+def test_codes_of_which_many_are_digits(load, code, count):
+    cells = [code.format(n) if i >= N - count else n for i, n in enumerate(range(7000, 7000 + N))]
+    for order in cells, cells[::-1]:
+        assert load(table(ticket=order, x=MEASURE)).left_out == {"ticket": "text"}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "slips"),
+    [
+        (range(N), ["12O3"]),
+        (range(N), ["about 12", "about 90"]),
+        (range(N), ["12 kg", "7KG"]),
+        (range(N), ["A1", "B2", "pending", "refused", "lost"]),
+        (MEASURE, ["A1", "B2"]),
+    ],
+)
+def test_slips_in_a_measure_make_no_codes(load, numbers, slips):
+    with pytest.raises(ValueError, match="cannot read"):
+        load(table(mass=[*numbers[len(slips) :], *slips], x=MEASURE))
+
+
+def test_a_chosen_column_of_text_is_pointed_to_categorical(load):
+    with pytest.raises(ValueError, match="--categorical Education, or leave") as error:
+        load(table(Education=["Graduation", "PhD"] * 100, x=MEASURE), columns=["Education,x"])
+    assert "--na" not in str(error.value)
 
 
 def test_choice_by_name_number_and_range(load):

@@ -210,11 +210,6 @@ def test_last_row_that_sums_the_others_is_totals(load, label):
     assert load(f"{rows}{label};48;13\n").n_rows == 13
 
 
-def test_subtotals_are_named(load):
-    notes = load("n,x,y\na,1,2\nb,3,5\nNorth Total,4,7\nc,4,9\n").table.notes
-    assert any('"North Total"' in note for note in notes)
-
-
 def test_padded_codes_and_compact_dates_are_left_out(load):
     numbers = load("acct,day,x\n00123,20240101,1.5\n04567,20240105,2\n10089,20231231,4\n")
     assert numbers.left_out == {"acct": "an identifier", "day": "dates"}

@@ -11,13 +11,14 @@ FILES = [
     ("ozone", (112, 11), 28408.9044, ["obs", "vent", "pluie"], None),
     ("quality_of_life", (36, 22), 3654481.69, ["column_1", "Région"], None),
     ("wholesale", (440, 8), 14621201, [], "--exclude Channel,Region"),
+    ("yeast_cdc28", (2951, 17), 52.215, ["GENE.ID"], None),
     ("wheat_seeds", (210, 8), 10557.3759, [], "--exclude column_8"),
 ]
 
 
 @pytest.mark.parametrize(("name", "shape", "total", "left_out", "flag"), FILES)
 def test_wild_file(load, shared_data, name, shape, total, left_out, flag):
-    numbers = load(shared_data / "wild" / f"{name}.csv")
+    numbers = load(next((shared_data / "wild").glob(f"{name}.*")))
     assert numbers.spool.read().shape == shape
     assert np.nansum(numbers.spool.read()) == pytest.approx(total, rel=1e-12)
     assert list(numbers.left_out) == left_out

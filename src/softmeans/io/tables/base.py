@@ -70,6 +70,7 @@ class Column:
     holds: str = "numbers"  # or what else, for the summary: "text", "dates"
     group: str | None = None  # the list column that this is an element of
     padded: bool = False  # its numbers have leading zeros to one length, as codes do
+    labels_rows: bool = False  # it is first and alone has no name, as in R's and pandas's files
     doubtful: bool = False  # it begins with text, but must not be dropped if numbers follow
 
 
@@ -132,8 +133,15 @@ def name_columns(names: Sequence[str]) -> list[Column]:
             repeats[stem] = repeats.get(stem, 1) + 1
             name = f"{stem}_{repeats[stem]}"
         repeats[name] = 1
-        columns.append(Column(name, position))
+        labels_rows = position == 0 and not text and len(tidy) > 1 and all(tidy[1:])
+        columns.append(Column(name, position, labels_rows=labels_rows))
     return columns
+
+
+def skipped(line: int, count: int, what: str) -> str:
+    """Return a note on `count` lines that were not read, from `line` on."""
+    more = f"and {count - 1:,} more were skipped: they hold"
+    return f"Line {line} {more if count > 1 else 'was skipped: it holds'} {what}."
 
 
 def quoted(text: str) -> str:

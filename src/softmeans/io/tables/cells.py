@@ -4,7 +4,10 @@ The patterns serve both Python's `re`, which finds a layout, and Arrow's, which 
 """
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum
+from typing import Self
 
 # fmt: off
 MISSING = frozenset({
@@ -18,6 +21,7 @@ MISSING = frozenset({
 SPACES = " \t\n\u00a0\u202f\u2009\u2028\u3000\u200b\ufeff\x00\x1a"  # and exports' padding
 CURRENCIES = "$€£¥₹"
 GROUPING = " '\u2019\u00a0\u202f\u2009"  # between thousands, besides the mark that is not decimal
+NOTATION = f"{GROUPING}{CURRENCIES}%−"  # what a number may have and a bare one has not
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -49,20 +53,15 @@ class Kind(Enum):
     WORD = 2
 
 
-def kind_of(cell: str, missing: frozenset[str]) -> Kind:
-    """Classify a cell. A bound such as "<0.1" counts as a number, since it stands among them."""
+def kind_of(cell: str, missing: frozenset[str], units: bool = False) -> Kind:
+    """Classify a cell. "<0.1" is meant as a number, and with `units` so is "12 kg"."""
     cell = cell.strip(SPACES)
     if _NUMBER.match(cell):
         return Kind.NUMBER
     if cell.lower() in missing:
         return Kind.MISSING
-    return Kind.NUMBER if _BOUND.fullmatch(cell) else Kind.WORD
-
-
-def kind_in_column(cell: str, missing: frozenset[str]) -> Kind:
-    """Classify a cell below the header, where "12 kg" or "(12)" is meant as a number too."""
-    kind = kind_of(cell, missing)
-    return Kind.NUMBER if kind is Kind.WORD and _QUANTITY.fullmatch(cell.strip(SPACES)) else kind
+    is_meant = _BOUND.fullmatch(cell) or (units and _QUANTITY.fullmatch(cell))
+    return Kind.NUMBER if is_meant else Kind.WORD
 
 
 def filled_width(cells: list[str]) -> int:
@@ -71,3 +70,27 @@ def filled_width(cells: list[str]) -> int:
     while width and not cells[width - 1].strip(SPACES + ",;"):
         width -= 1
     return width
+
+
+@dataclass
+class Row:
+    line: int
+    cells: list[str]
+    kinds: list[Kind]
+    filled: int  # the width without trailing empty cells
+    label: str  # the first cell that is not empty
+    comment: bool
+    spaced: bool  # a space follows a comma, as in a sentence
+
+    @classmethod
+    def of(cls, line: int, cells: list[str], missing: frozenset[str], spaced: bool = False) -> Self:
+        comment = bool(cells) and cells[0].startswith(("# ", "##"))
+        if comment:
+            cells = [cells[0].lstrip("# "), *cells[1:]]
+        kinds = [kind_of(cell, missing) for cell in cells]
+        label = next((text for cell in cells if (text := cell.strip(SPACES))), "")
+        return cls(line, cells, kinds, filled_width(cells), label, comment, spaced)
+
+    def pick(self, columns: Iterable[int], kind: Kind = Kind.WORD) -> list[str]:
+        """Return the cells of one kind in these columns."""
+        return [self.cells[i] for i in columns if i < len(self.kinds) and self.kinds[i] is kind]

@@ -1,34 +1,24 @@
-"""Tell a table's header from the titles above it and the data below it."""
+"""Tell a table's header from the remarks above it and the data below it.
+
+The later rows show which columns hold numbers, and the data begins where those numbers do. Of the
+rows of words just above, the fullest has the names, and the others tell repeated names apart.
+"""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Self
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
 
-from softmeans.io.tables.cells import SPACES, TOTAL, UNIT, Kind, filled_width, kind_of
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.io.tables.base import skipped
+from softmeans.io.tables.cells import SPACES, TOTAL, UNIT, Kind, Row, filled_width
+from softmeans.values import Floats
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|.*[%°µ²³$€£].*|units?|counts?|{UNIT}", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int
-    cells: list[str]
-    kinds: list[Kind]
-    filled: int  # the width without trailing empty cells
-    comment: bool
-
-    @classmethod
-    def of(
-        cls, line: int, cells: list[str], missing: frozenset[str], aligned: bool = False
-    ) -> Self:
-        comment = bool(cells) and cells[0].startswith(("# ", "##"))
-        if comment:
-            cells = [cells[0].lstrip("# "), *cells[1:]]
-        comment = comment or (aligned and cells[:1] == ["#"])
-        kinds = [kind_of(cell, missing) for cell in cells]
-        return cls(line, cells, kinds, filled_width(cells), comment)
+_AXIS = re.compile(r"(?i)(time.?(point)?|hour|minute|day|wavelength|wavenumber)s?( ?[(\[].*)?")
+_PLAIN = re.compile(r"\s*-?\d*\.?\d+\s*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -37,22 +27,30 @@ class Body:
 
     rows: list[Row]
     width: int
-    padded_width: int  # with trailing empty cells
     numeric: list[int]  # the positions of the columns of numbers
 
     def fits(self, row: Row) -> bool:
-        return 0 < row.filled <= self.padded_width and len(row.cells) >= self.width
+        return 0 < row.filled <= len(self.rows[0].cells) and len(row.cells) >= self.width
 
-    def count(self, row: Row, kind: Kind) -> int:
-        """Count a row's cells of one kind in the columns of numbers."""
-        return sum(row.kinds[i] is kind for i in self.numeric if i < len(row.kinds))
+    def is_prose(self, row: Row) -> bool:
+        return row.spaced and not self.rows[-1].spaced
+
+    def values(self, rows: list[Row]) -> Floats:
+        """Return the plainly written numbers of rows that fit, with NaN for other cells."""
+        cells = (row.cells[i].replace(",", ".") for row in rows for i in self.numeric)
+        values = [float(cell) if _PLAIN.fullmatch(cell) else np.nan for cell in cells]
+        return np.reshape(values, (len(rows), len(self.numeric)))
+
+    def series(self, row: Row) -> Floats:
+        return (values := self.values([row]))[~np.isnan(values)]
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str] | None
+    line: int  # of the names, counted from 1; 0 if there are none
     first_line: int  # of the data
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def find_body(rows: list[Row]) -> Body | None:
@@ -64,203 +62,193 @@ def find_body(rows: list[Row]) -> Body | None:
     padded = Counter(len(row.cells) for row in later).most_common(1)[0][0]
     width = max(row.filled for row in with_numbers if len(row.cells) == padded)
     later = [row for row in later if len(row.cells) == padded]
-    columns = zip(*(row.kinds[:width] for row in later), strict=True)
-    numeric = [
-        i
-        for i, kinds in enumerate(columns)
-        if kinds.count(Kind.NUMBER) >= max(1, kinds.count(Kind.WORD))
-    ]
-    return Body(later, width, padded, numeric) if numeric else None
+    columns = enumerate(zip(*(row.kinds[:width] for row in later), strict=True))
+    numeric = [i for i, of in columns if of.count(Kind.NUMBER) >= max(1, of.count(Kind.WORD))]
+    return Body(later, width, numeric) if numeric else None
 
 
 def find_header(rows: list[Row], body: Body, header_row: int | None) -> Header:
     """Find the names and the first line of data. `header_row` is the user's word on the names."""
-    full = [
-        i
-        for i, row in enumerate(rows)
-        if body.fits(row)
-        and not row.comment
-        and 2 * body.count(row, Kind.NUMBER) >= len(body.numeric)
-    ] or [rows.index(body.rows[0])]
-    first = full[0]
-    notes = []
+    first, notes = _first_numbers(rows, body), []
+    row, found = rows[first], _candidates(rows[:first], body)
+    at = found[0] if found else None
     if header_row is not None:
         at = next((i for i, row in enumerate(rows[:-1]) if row.line == header_row), None)
-    elif (at := _worded_header(rows[:first], body)) is None:
-        at = _header_below_settings(rows, full, body)
-    if header_row is None and at is None and _is_axis(rows[first], body):
-        at = first
-        notes.append(
-            f"The numbers on line {rows[at].line} were taken as column names. "
-            "If they are data, add --header-row 0."
-        )
+    elif _is_lower_level(row, rows[first - 1], body) or (at is None and _is_axis(row, body)):
+        at, found = first, []
+        taken = f"The numbers on line {row.line} were taken as column names"
+        notes.append(f"{taken}. If they are data, add --header-row 0.")
 
     if at is None or not rows[at].filled:
-        while first and _is_sparse_data(rows[first - 1], body):
-            first -= 1
+        first -= len(list(takewhile(lambda row: _may_be_data(row, body), rows[:first][::-1])))
         if header_row is None:
             notes.append(
                 f"Line {rows[first].line} was taken as data, so the columns are numbered. "
                 f"If it holds their names, add --header-row {rows[first].line}."
             )
-        return Header(None, rows[first].line, _skipped(rows[:first]) + notes)
+        return Header(None, 0, rows[first].line, _titles(rows[:first]) + notes)
 
-    start = at + 1
+    line, start = rows[at].line, at + 1
     if header_row is None and start < len(rows) and not rows[start].filled:
-        line = rows[at].line
         notes.append(f"Line {line} was taken as names. If it is a title, add --skip-rows {line}.")
-    while start < len(rows) - 1 and _is_subheader(rows[start], body):
-        notes.append(f"Line {rows[start].line} was skipped: it holds units or a rule.")
+    # Two rows that could each be the names leave the choice to the user: the second is then data.
+    rivals = found[1:2] if header_row is None else []
+    above = list(takewhile(lambda row: _may_be_data(row, body), rows[:at][::-1]))[::-1]
+    while start < len(rows) - 1 and start not in rivals:
+        if not (what := _heading(rows[start], body, bool(above))) and rows[start].filled:
+            break
+        notes += [skipped(rows[start].line, 1, what)] if what else []
         start += 1
-    if start < len(rows) - 1 and _is_only_total(rows[start], rows[start + 1 :]):
-        notes.append(f"Line {rows[start].line} was skipped: it holds totals.")
-        start += 1
-    first_line = rows[start].line if start < len(rows) else rows[at].line + 1
-    return Header(_names(rows[at], body), first_line, _skipped(rows[:at]) + notes)
+    levels = [*above, *(row for row in rows[at:start] if row.filled > 1)]
+    names = _told_apart(_names(rows[at], body), [_names(row, body) for row in levels])
+    first_line = rows[start].line if start < len(rows) else line + 1
+    return Header(names, line, first_line, _titles(rows[:at]) + notes)
 
 
-def may_be_title(rows: list[Row], body: Body, header: Header) -> bool:
-    """Whether the first row of data shows two signs of being a title, such as "Survey,2024,"."""
-    rows = [row for row in rows if row.line >= header.first_line]
+def has_odd_start(rows: list[Row], body: Body, named: bool) -> bool:
+    """Whether the first of these rows of data shows two signs of being a title, as "2024,," may."""
     below = [row for row in rows[1:] if body.fits(row)]
     if len(below) < 3 or not body.fits(rows[0]):
         return False
-    gaps = sum(not a.filled and bool(b.filled) for a, b in pairwise(rows))
-    apart = not rows[1].filled and gaps == 1
+    if named and _is_axis(rows[0], body, named):
+        return True
+    apart = not rows[1].filled and sum(not a.filled and b.filled > 0 for a, b in pairwise(rows)) < 2
     short = rows[0].filled < min(row.filled for row in below)
-    if not (apart or (short and header.names is None)):
+    if not (apart or (short and not named)):
         return False
-    others = [_values(row, body) for row in below]
-    for i, value in _values(rows[0], body).items():
-        column = [other[i] for other in others if i in other] or [value]
-        low, high = min(column), max(column)
-        if not low - 3 * (high - low) <= value <= high + 3 * (high - low):
-            return True
-        if apart and value.is_integer() and not any(v.is_integer() for v in column):
-            return True
-    return apart and short
+    first, others = body.values(rows[:1])[0], body.values(below)
+    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+    far = (first < low - 3 * (high - low)) | (first > high + 3 * (high - low))
+    whole = (first % 1 == 0) & ~(others % 1 == 0).any(axis=0)
+    return bool(far.any() or (apart and (short or whole.any())))
 
 
-def _header_below_settings(rows: list[Row], full: list[int], body: Body) -> int | None:
-    """Return a row of names that follows lines such as "Rate,1000" and a blank one."""
-    for at in range(full[0], full[len(full) // 2]):
-        row = rows[at]
-        if body.fits(row) and body.count(row, Kind.WORD) == len(body.numeric):
-            return at if at + 1 in full and not rows[at - 1].filled else None
-        if at in full and row.filled > (2 if row.kinds[0] is Kind.WORD else body.width - 1):
+def _first_numbers(rows: list[Row], body: Body) -> int:
+    """Return the first row with numbers in most of their columns, unless it is only a remark."""
+    half = len(body.numeric) / 2
+    table = [(i, row) for i, row in enumerate(rows) if body.fits(row) and not row.comment]
+    full = [i for i, row in table if len(row.pick(body.numeric, Kind.NUMBER)) >= half]
+    full = full or [rows.index(body.rows[0])]
+    if any(not body.is_prose(rows[i]) for i in _candidates(rows[: full[0]], body)):
+        return full[0]
+    # With no names above them, a few lines such as "Rate,1000" may stand above the names.
+    for i, row in table:
+        if full[0] < i < full[-1] and len(row.pick(body.numeric, Kind.WORD)) > half:
+            above = [rows[j] for j in full if j < i]
+            records = sum(row.filled > 2 and not body.is_prose(row) for row in above)
+            if (len(above) < 3 and half >= 1) or not (records or rows[i - 1].filled):
+                return full[len(above)]
             break
-    return None
+    return full[0]
 
 
-def _is_only_total(row: Row, below: list[Row]) -> bool:
-    label = row.cells[0].strip(SPACES) if row.filled > 1 else ""
-    is_total = bool(re.fullmatch(f"(?:{TOTAL}):?", label, re.IGNORECASE))
-    return is_total and all(row.cells[0] not in other.cells[:1] for other in below)
+def _candidates(above: list[Row], body: Body) -> list[int]:
+    """Return the best row of names in the last paragraph that has one; or the equally perfect."""
+    ranks: dict[int, tuple[bool, int, int, bool]] = {}
+    labelled = not any(re.fullmatch(r"\s*-?\d*[.,]\d+\s*", row.cells[0]) for row in body.rows)
+    for at, row in reversed(list(enumerate(above))):
+        if ranks and (not row.filled or row.comment):
+            break
+        has_number, stands_apart = Kind.NUMBER in row.kinds, above[at + 1 : at + 2] or [row]
+        shift = body.width > 2 and labelled and not has_number  # R leaves out the first name
+        if not row.filled or len(row.cells) < body.width - shift:
+            continue
+        if not stands_apart[0].filled and (row.comment or has_number):
+            continue  # a title such as "Run 7 of 12", which happens to have a word per column
+        names = Row.of(row.line, _names(row, body), frozenset({""}))
+        words, numbers = (len(names.pick(body.numeric, kind)) for kind in (Kind.WORD, Kind.NUMBER))
+        only_gaps = len(row.cells) == len(body.rows[0].cells) and not row.pick(body.numeric)
+        if body.fits(names) and numbers < words >= len(body.numeric) / 2 and not only_gaps:
+            given = [name for name in names.cells if name.strip(SPACES)]
+            ranks[at] = not body.is_prose(row), len(given), len(set(given)), not _units(row, body)
+    best = [at for at, rank in ranks.items() if rank == max(ranks.values())]
+    return best[::-1] if best and ranks[best[0]][2] >= body.width else best[:1]
 
 
 def _names(row: Row, body: Body) -> list[str]:
     cells = row.cells
-    if cells[0] == "#" and len(cells) == body.padded_width + 1:  # as numpy.savetxt writes it
+    if cells[0] == "#" and len(cells) == len(body.rows[0].cells) + 1:  # as numpy.savetxt writes it
         cells = cells[1:]
     elif len(cells) == body.width - 1:  # R and pandas give their row labels no name
         cells = ["", *cells]
     return (cells + [""] * body.width)[: max(body.width, filled_width(cells))]
 
 
-def _worded_header(above: list[Row], body: Body) -> int | None:
-    """Return the fullest row of names in the last paragraph that has one; the first on a tie."""
-    best, best_rank = None, (0, 0)
-    for at in reversed(range(len(above))):
-        row = above[at]
-        if best is not None and (not row.filled or row.comment):
-            break
-        if not row.filled or len(row.cells) < body.width - (body.width > 2):
-            continue
-        stands_apart = at + 1 < len(above) and not above[at + 1].filled
-        if stands_apart and (row.comment or Kind.NUMBER in row.kinds):
-            continue  # a title such as "Run 7 of 12", which happens to have a word per column
-        names = _names(row, body)
-        named = Row.of(row.line, names, frozenset({""}))
-        if len(row.cells) == body.width - 1 and (
-            Kind.NUMBER in row.kinds or not _has_row_labels(body)
-        ):
-            continue
-        words = body.count(named, Kind.WORD)
-        if len(names) > body.padded_width or words <= body.count(named, Kind.NUMBER):
-            continue
-        if 2 * words < len(body.numeric):
-            continue
-        if body.count(row, Kind.WORD) or len(row.cells) != body.padded_width:
-            present = [name for name in names if name.strip(SPACES)]
-            if (rank := (len(present), len(set(present)))) >= best_rank:
-                best, best_rank = at, rank
-    return best
-
-
-def _has_row_labels(body: Body) -> bool:
-    return not any(re.fullmatch(r"\s*-?\d*[.,]\d+\s*", row.cells[0]) for row in body.rows)
-
-
-def _is_subheader(row: Row, body: Body) -> bool:
-    cells = [cell for text in row.cells if (cell := text.strip(SPACES))]
-    if cells and all(re.fullmatch(r"[-=+:| ]+", cell) for cell in cells):
-        return True
-    if body.count(row, Kind.NUMBER):
-        return False
-    words = [
-        row.cells[i].strip(SPACES) for i in body.numeric if row.kinds[i : i + 1] == [Kind.WORD]
+def _told_apart(names: list[str], levels: list[list[str]]) -> list[str]:
+    """Spell blank and repeated names out from all the header's rows, if more then differ."""
+    counts, joined = Counter(names), list(names)
+    # A merged cell is saved in its first column, with blanks after it.
+    levels[:-1] = [
+        [*accumulate(level, lambda a, b: b or a, initial="")][1:] for level in levels[:-1]
     ]
-    return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) > len(words)
+    for i, parts in enumerate(zip(*levels, strict=False)):
+        if counts[names[i]] > 1 or not names[i]:
+            joined[i] = " ".join(filter(None, parts))
+    return joined if len({*joined, ""}) > len({*names, ""}) else names
 
 
-def _is_sparse_data(row: Row, body: Body) -> bool:
-    """Whether a row above the first full one is data with gaps or a stray word, not a title."""
+def _heading(row: Row, body: Body, has_levels: bool) -> str | None:
+    """Say what a row below the names holds, if it is no data."""
+    if not row.pick(body.numeric, Kind.NUMBER):
+        rule = row.filled and re.fullmatch(r"[-=+:|\s]+", "".join(row.cells))
+        is_heading = rule or row.pick(body.numeric) or (has_levels and row.filled == 1)
+        return "more of the header" if is_heading else None
+    if not body.fits(row) or any(r.label == row.label for r in body.rows if r is not row):
+        return None
+    if re.fullmatch(f"(?:{TOTAL}):?", row.label, re.IGNORECASE):
+        return "totals"
+    if _AXIS.fullmatch(row.label) and len(axis := body.series(row)) > 2:
+        rises = (np.diff(axis) >= 0) | (axis[1:] == axis[0])  # series may start again
+        return f"the {row.label} of each column" if rises.all() or _is_monotonic(axis) else None
+    return None
+
+
+def _units(row: Row, body: Body) -> bool:
+    words = row.pick(body.numeric)
+    return 2 * sum(bool(_UNIT.fullmatch(word.strip(SPACES))) for word in words) > len(words)
+
+
+def _may_be_data(row: Row, body: Body) -> bool:
+    """Whether a row has the table's shape, as no title, comment or sentence has."""
     lone_word = row.filled == 1 < body.width and row.kinds[0] is Kind.WORD
-    return body.fits(row) and not row.comment and not lone_word
+    return body.fits(row) and not (row.comment or lone_word or body.is_prose(row))
 
 
-def _is_axis(row: Row, body: Body) -> bool:
+def _is_lower_level(row: Row, above: Row, body: Body) -> bool:
+    """Whether one series of numbers, such as 0, 10, 0, 10, repeats below each name of a group."""
+    axis, groups = body.series(row), set(above.pick(body.numeric))
+    series = np.unique(axis)
+    fits = above.line < row.line and len(groups) > 1 and 1 < len(series) <= len(axis) / len(groups)
+    return fits and np.array_equal(axis, np.tile(series, len(axis) // len(series)))
+
+
+def _is_axis(row: Row, body: Body, named: bool = False) -> bool:
     """Whether a row's numbers name the columns, as years, wavelengths or 0, 1, 2 do."""
-    below = [other for other in body.rows if other.line > row.line]
-    axis = _values(row, body)
-    if len(axis) < 2 or not below or not _is_monotonic(list(axis.values())):
+    values = body.values([row, *(other for other in body.rows if other.line > row.line)])
+    axis, others = values[0, known := ~np.isnan(values[0])], values[1:, known]
+    if len(axis) < 2 + named or not len(others) or not _is_monotonic(axis):
         return False
-    values = list(axis.values())
-    others = [_values(other, body) for other in below]
-    even = _is_even(values) and (len(values) > 2 or values == [0, 1])
-    years = all(value.is_integer() and 1800 <= value <= 2200 for value in values)
-    if not (even or years or len(values) >= 6):
+    steps = np.diff(values[:, known])
+    is_even = np.ptp(steps, axis=1) <= 1e-6 * abs(steps[:, 0])
+    even = is_even[0] and (len(axis) > 2 or list(axis) == [0, 1])
+    if len(axis) > 2 and (is_even[1:] if even else _is_monotonic(others)).mean() > 0.5:
         return False
-    pattern = _is_even if even and len(values) > 2 else _is_monotonic
-    if len(values) > 2 and 2 * sum(pattern(list(other.values())) for other in others) > len(others):
-        return False
-    if len(values) >= 6:
+    if len(axis) >= 6 and not named:
         return True
-    # A few numbers fall in order by chance, so they must also be unlike their columns.
-    columns = {i: [other[i] for other in others if i in other] or [axis[i]] for i in axis}
-    outside = sum(not min(columns[i]) <= axis[i] <= max(columns[i]) for i in axis)
-    fractional = sum(not all(v.is_integer() for v in other.values()) for other in others)
-    whole_among_fractions = all(v.is_integer() for v in values) and fractional > 0.8 * len(others)
-    return whole_among_fractions or (len(others) >= 10 and 2 * outside > len(axis))
+    # Numbers may fall in order by chance, so they must also be unlike their columns.
+    whole = not (axis % 1).any()
+    years = whole and axis.min() >= 1800 and axis.max() <= 2200
+    outside = (axis < np.fmin.reduce(others)) | (axis > np.fmax.reduce(others))
+    unlike = whole and (others % 1 > 0).any(axis=1).mean() > 0.8
+    unlike = unlike or (len(others) >= 10 and outside.mean() > 0.5)
+    return bool(unlike and (even or years or len(axis) >= 6))
 
 
-def _values(row: Row, body: Body) -> dict[int, float]:
-    cells = {i: row.cells[i].strip().replace(",", ".") for i in body.numeric}
-    return {i: float(cell) for i, cell in cells.items() if re.fullmatch(r"-?\d*\.?\d+", cell)}
+def _is_monotonic(values: Floats) -> np.bool_ | NDArray[np.bool_]:
+    return ~(np.diff(values) <= 0).any(axis=-1) | ~(np.diff(values) >= 0).any(axis=-1)
 
 
-def _is_monotonic(values: list[float]) -> bool:
-    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
-
-
-def _is_even(values: list[float]) -> bool:
-    steps = [b - a for a, b in pairwise(values)]
-    return bool(steps) and max(steps) - min(steps) <= 1e-6 * abs(steps[0])
-
-
-def _skipped(rows: list[Row]) -> list[str]:
+def _titles(rows: list[Row]) -> list[str]:
     lines = [row.line for row in rows if row.filled]
-    if not lines:
-        return []
-    which = f"Line {lines[0]} was" if len(lines) == 1 else f"Lines {lines[0]} to {lines[-1]} were"
-    return [f"{which} skipped as a title. --header-row names the line of the column names."]
+    note = " --header-row names the line of the column names."
+    return [skipped(line, len(lines), "a title or a heading") + note for line in lines[:1]]

@@ -1,7 +1,8 @@
 """Read a table once, choose the columns to cluster, and keep their numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,7 @@ def load_chosen(
         raise ValueError(f"--weights takes one column; got {weights!r}.")
     reasons |= dict.fromkeys(weighing, "the weights") | dict.fromkeys(categories, "categories")
     if named:
-        chosen = set(named)
-        reasons = {c: "not chosen" for c in table.columns if c not in chosen} | reasons
+        reasons = dict.fromkeys({*table.columns} - {*named}, "not chosen") | reasons
     else:
         reasons |= _reasons_by_type(table, reasons)
     wanted = _remaining(named or table.columns, reasons, table)
@@ -76,10 +76,13 @@ def load_chosen(
     elif not numbers.counts.all():
         empty = wanted[numbers.counts.argmin()]
         raise ValueError(f"{table.label}, column {quoted(empty.name)} has no values.")
-    _remaining(wanted, reasons, table)
-    _narrow(numbers, [i for i, column in enumerate(wanted) if column not in reasons])
-    numbers.left_out = _by_name(reasons, table)
-    return numbers
+    remaining = _remaining(wanted, reasons, table)
+    kept = [i for i, column in enumerate(wanted) if column not in reasons]
+    if numbers.spool is not None and remaining != wanted:
+        with closing(numbers.spool):
+            numbers.spool = Spool.of(rows.take(kept, axis=1) for rows in numbers.blocks())
+    numbers.counts, numbers.sample = numbers.counts[kept], numbers.sample[:, kept]
+    return replace(numbers, columns=remaining, left_out=_by_name(reasons, table))
 
 
 def choose_unread(table: StoredTable) -> tuple[list[Column], dict[str, str]]:
@@ -94,9 +97,8 @@ def choose_unread(table: StoredTable) -> tuple[list[Column], dict[str, str]]:
     if ready := [column for column in suspects if table.is_ready([column])]:
         head = next(table.numbers(ready, ()))[: _sample_rows(len(wanted))].astype(np.float64)
         found = _reasons_by_value(wanted, ready, (~np.isnan(head)).sum(axis=0), head)
-        suspects = [
-            column for column in suspects if column in found or not table.is_ready([column])
-        ]
+        cleared = {*ready} - {*found}
+        suspects = [column for column in suspects if column not in cleared]
     if suspects:
         numbers = _survey(table, suspects, [], [], None, keep=False, n_columns=len(wanted))
         reasons |= _reasons_by_value(wanted, suspects, numbers.counts, numbers.sample)
@@ -113,10 +115,8 @@ def load_matching(
     """Load a model's `count` columns."""
     wanted = matching_columns(table, names, count, columns)
     numbers = _survey(table, wanted, wanted, [], progress)
-    numbers.left_out = _by_name(
-        dict.fromkeys({*table.columns} - {*wanted}, "not in the model"), table
-    )
-    return numbers
+    others = dict.fromkeys({*table.columns} - {*wanted}, "not in the model")
+    return replace(numbers, left_out=_by_name(others, table))
 
 
 def matching_columns(
@@ -126,7 +126,7 @@ def matching_columns(
     finder = Finder(table)
     found = [finder.find(name) for name in names or ()]
     numbered = names is None or all(name.startswith("column_") for name in names)
-    elements = [column for column in table.columns if column.group]
+    elements = [column for column in table.columns if column.group and column.holds == "numbers"]
     if columns:
         wanted = finder.parse(columns, "--columns")
     elif found and all(len(match) == 1 for match in found):
@@ -140,8 +140,7 @@ def matching_columns(
         )
     else:
         wanted = [column for column in table.columns if column.holds == "numbers"]
-        if elements and (len(wanted) != count or not numbered):
-            wanted = elements
+        wanted = elements if elements and (len(wanted) != count or not numbered) else wanted
         if table.named or not numbered:
             table.notes.append("The columns were matched with the model's by their order.")
     if len(wanted) != count:
@@ -154,10 +153,7 @@ def matching_columns(
 
 def spooled(table: Table, columns: list[Column]) -> Spool:
     """Read these columns' numbers into a spool."""
-    spool = Spool()
-    for rows in _batches(table, columns, columns):
-        spool.append(rows)
-    if not spool.n_rows:
+    if not (spool := Spool.of(_batches(table, columns, columns))).n_rows:
         raise ValueError(f"{table.label} has no rows.")
     return spool
 
@@ -165,7 +161,7 @@ def spooled(table: Table, columns: list[Column]) -> Spool:
 def _reasons_by_type(table: Table, settled: dict[Column, str]) -> dict[Column, str]:
     """Return why columns that are not `settled` yet go: they hold no numbers, or a list wins."""
     columns = [column for column in table.columns if column not in settled]
-    lists = list(dict.fromkeys(column.group for column in columns if column.group))
+    lists = list(dict.fromkeys(c.group for c in columns if c.group and c.holds == "numbers"))
     if len(lists) > 1:
         raise ValueError(
             f"{table.label} has several list columns: {listed(lists)}. Choose with "
@@ -196,9 +192,7 @@ def _reasons_by_value(
             reasons[column] = "an earlier result"
         elif column.padded and not all_padded:
             reasons[column] = "an identifier"
-        elif len(wanted) > 1 and (
-            reason := roles.reason_to_leave_out(column.name, values, column.position == 0)
-        ):
+        elif len(wanted) > 1 and (reason := roles.reason_to_leave_out(column, values)):
             reasons[column] = reason
     return reasons
 
@@ -210,7 +204,7 @@ def _by_name(reasons: dict[Column, str], table: Table) -> dict[str, str]:
 def _remaining(columns: list[Column], reasons: dict[Column, str], table: Table) -> list[Column]:
     columns = [column for column in columns if column not in reasons]
     if not columns:
-        why = listed([f"{column.name} ({reason})" for column, reason in reasons.items()])
+        why = listed([f"{name} ({reason})" for name, reason in _by_name(reasons, table).items()])
         raise ValueError(
             f"{table.label} has no column left to cluster: {why}. Choose some with --columns."
         )
@@ -249,7 +243,8 @@ def _survey(
     for rows in _batches(table, everything, required + weights):
         counts += len(rows)
         if not np.isfinite(rows).all():
-            _refuse_first(np.isinf(rows), "the value is infinite", table, everything, n_rows)
+            rule = "the value is infinite. Correct it, or treat it as missing with --na inf"
+            _refuse_first(np.isinf(rows), rule, table, everything, n_rows)
             counts -= np.isnan(rows[:, :width]).sum(axis=0)
         if weights:
             rule = "a weight must be a number, 0 or more"
@@ -268,8 +263,8 @@ def _survey(
             progress(n_rows)
     if not n_rows:
         raise ValueError(f"{table.label} has no rows.")
-    kept_weights = weight_spool.read()[:, 0] if weights else None
-    weight_spool.close()
+    with closing(weight_spool):
+        kept_weights = weight_spool.read()[:, 0] if weights else None
     return Numbers(table, columns, n_rows, counts, sample, spool, kept_weights)
 
 
@@ -277,20 +272,5 @@ def _refuse_first(
     faults: NDArray[np.bool_], rule: str, table: Table, columns: list[Column], first_row: int
 ) -> None:
     for row, i in np.argwhere(faults)[:1]:
-        raise ValueError(
-            f"{table.locate(first_row + row)}, column {quoted(columns[i].name)}: {rule}. "
-            + ("Correct it, or treat it as missing with --na inf." if "infinite" in rule else "")
-        )
-
-
-def _narrow(numbers: Numbers, kept: list[int]) -> None:
-    if len(kept) == len(numbers.columns):
-        return
-    if numbers.spool is not None:
-        narrowed = Spool()
-        for rows in numbers.blocks():
-            narrowed.append(rows.take(kept, axis=1))
-        numbers.spool.close()
-        numbers.spool = narrowed
-    numbers.columns = [numbers.columns[i] for i in kept]
-    numbers.counts, numbers.sample = numbers.counts[kept], numbers.sample[:, kept]
+        place = f"{table.locate(first_row + row)}, column {quoted(columns[i].name)}"
+        raise ValueError(f"{place}: {rule}.")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from softmeans.io.tables import foreign
+from softmeans.io.tables.arff import is_arff, open_arff
 from softmeans.io.tables.base import Reading, Table
 from softmeans.io.tables.delimited import TextTable
 from softmeans.io.tables.folders import data_files
@@ -40,6 +41,8 @@ def open_table(name: str, reading: Reading, cleanup: ExitStack) -> Table:
     foreign.refuse_foreign_file(path, start, label)
     if start.startswith(_WORKBOOKS):
         return open_workbook(path, label, reading, _scratch_folder(cleanup))
+    if is_arff(path, label):
+        return open_arff(path, label, reading, _scratch_folder(cleanup))
     return TextTable(path.absolute(), label, reading)
 
 

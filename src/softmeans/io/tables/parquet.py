@@ -56,6 +56,7 @@ class ParquetTable(StoredTable):
             for name, head in heads.items()
             if arrow.is_vector(head.type)
         }
+        varying = {name for name in self._widths if arrow.varies_in_length(heads[name])}
         self._origins = [  # each column's field, and its index if that is a list
             (name, element)
             for name in self._fields
@@ -74,6 +75,8 @@ class ParquetTable(StoredTable):
                 column.name = name  # untidied, as a frame read from this file has it
             if name in index:
                 column.holds = "an index"
+            elif name in varying and len(self._fields) > 1:
+                column.holds = "lists of varying length"
             elif content == "strings":
                 sample = [cell or "" for cell in heads[name].to_pylist()]
                 parser = ColumnParser(column, sample, reading, Convention(), self.locate)

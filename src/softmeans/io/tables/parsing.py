@@ -12,20 +12,14 @@ import pyarrow.compute as pc
 
 from softmeans.io.tables.arrays import characters, from_numpy, spread, strings, to_numpy
 from softmeans.io.tables.base import Column, Reading, quoted
-from softmeans.io.tables.cells import (
-    CURRENCIES,
-    GROUPING,
-    OTHER_MARK,
-    SPACES,
-    Kind,
-    kind_in_column,
-    number_pattern,
-)
+from softmeans.io.tables.cells import NOTATION, OTHER_MARK, SPACES, Kind, kind_of, number_pattern
 from softmeans.io.tables.roles import is_identifier_name
 from softmeans.values import Floats
 
 _PATTERNS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 _DATE = re.compile(r"\s*(\d{1,4}[-/.:]\d\d?[-/.:]\d|\d\d?:\d\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d)")
+_CODE = re.compile(r"(?=.*[0-9])(?:[^a-z]*[A-Z][^a-z]*|[\w-]*[a-z][\w-]*)")  # PC 17599, rs4680
+_as_set = cache(strings)
 _USUAL_GAPS = strings(["", "NA", "N/A", "#N/A", "null", "NULL", "?"])
 _NO_CELL = pa.nulls(1, pa.string())[0]
 
@@ -57,14 +51,14 @@ class ColumnParser:
         self.exact = True  # no number has leading zeros, or more digits than a float keeps
         self.parsed = False
         self._percent: bool | None = None
-        self._numbers = self._words = 0.0
-        self._first_word: tuple[int, str] | None = None
-        kinds = [kind_in_column(cell, reading.missing) for cell in sample]
-        numbers = [cell for cell, kind in zip(sample, kinds, strict=True) if kind is Kind.NUMBER]
+        self._numbers = self._words = 0.0  # counts of cells
+        self._spellings: set[str] = set()  # some of the words
+        self._fractions = False  # some number has a point or a comma
+        words, numbers = self._sort(sample)
         if len(set(map(len, numbers))) == 1 and all(map(str.isdigit, numbers)):
             column.padded = len(numbers[0]) >= 4 and "0" in {cell[0] for cell in numbers}
-        if kinds.count(Kind.WORD) > kinds.count(Kind.NUMBER):
-            words = [cell for cell, kind in zip(sample, kinds, strict=True) if kind is Kind.WORD]
+        self._first_word = (sample.index(words[0]), words[0]) if words else None
+        if len(words) > len(numbers):
             column.holds = "dates" if all(map(_DATE.match, words[:20])) else "text"
         elif self.mark is None:
             self.mark = _shown_mark(sample)
@@ -75,19 +69,17 @@ class ColumnParser:
         if self.column.holds != "numbers" and not required:
             return np.full(len(cells), np.nan)
         text = characters(cells)
-        if self.mark is None and (b"." in text or b"," in text):
+        if (marked := b"." in text or b"," in text) and self.mark is None:
             self.mark = self._find_mark(cells, first_row)
         values = self._parse_bare(cells, text)
         if values is None:
             self.bare = False
             values = self._parse_checked(cells, first_row, required)
         else:
-            count = len(values) - np.count_nonzero(np.isnan(values))
-            self._numbers += count
+            self._numbers += (count := len(values) - np.count_nonzero(np.isnan(values)))
             self._percent = False if count else self._percent
-        if self.whole and (b"." in text or b"," in text or not _are_whole(values, self.bare)):
-            self.whole = False
-        if self.exact and b"." not in text and b"," not in text:
+        self.whole = self.whole and not marked and _are_whole(values, self.bare)
+        if self.exact and not marked:
             self.exact = not pc.match_substring_regex(cells, r"^\s*(0\d|[-+]?\d{16})").true_count
         self.parsed = True
         return values
@@ -100,32 +92,30 @@ class ColumnParser:
             self.parsed = False
         return self.parsed
 
-    def watch(self, cells: pa.Array, first_row: int) -> None:
+    def watch(self, cells: pa.Array) -> None:
         """Sample a column that began with text, in case it is one of numbers after all."""
-        if self._first_word is None:
-            for row, cell in enumerate(cells[:2000].to_pylist()):
-                if kind_in_column(cell or "", self._reading.missing) is Kind.WORD:
-                    self._first_word = first_row + row, cell
-                    break
-        sample = spread(cells, 100).to_pylist()
-        kinds = [kind_in_column(cell or "", self._reading.missing) for cell in sample]
-        self._numbers += kinds.count(Kind.NUMBER) / len(kinds) * len(cells)
-        self._words += kinds.count(Kind.WORD) / len(kinds) * len(cells)
+        words, numbers = self._sort(sample := spread(cells, 100).to_pylist())
+        self._numbers += len(numbers) / len(sample) * len(cells)
+        self._words += len(words) / len(sample) * len(cells)
 
     def end_watch(self) -> None:
-        if self._first_word and self._is_mostly_numbers():
+        if self._first_word and self._numbers >= self._words and not self._holds_codes():
             raise self._stray(*self._first_word)
 
-    def standard(self, cells: pa.Array) -> pa.Array:
-        """Return the cells as bare numbers with a decimal point, or null where there is none."""
-        mark = self.mark or "."
-        cells = pc.utf8_trim(cells, SPACES)
-        cells = pc.if_else(pc.match_substring_regex(cells, number_pattern(mark)), cells, _NO_CELL)
-        text = characters(cells)
-        for extra in f"{OTHER_MARK[mark]}{GROUPING}{CURRENCIES}%−":
-            if extra.encode() in text:
-                cells = pc.replace_substring(cells, extra, "-" if extra == "−" else "")
-        return pc.replace_substring(cells, ",", ".") if mark == "," else cells
+    def _sort(self, cells: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Return the words and the numbers among some cells."""
+        kinds = {cell: kind_of(cell, self._reading.missing, units=True) for cell in set(cells)}
+        words = [cell for cell in cells if kinds[cell] is Kind.WORD]
+        self._spellings.update(words if len(self._spellings) < 100 else ())
+        numbers = [cell for cell in cells if kinds[cell] is Kind.NUMBER]
+        self._fractions = self._fractions or any("." in cell or "," in cell for cell in numbers)
+        return words, numbers
+
+    def _holds_codes(self) -> bool:
+        """Whether the numbers are codes, like the words among them. One word may be a slip."""
+        codes = sum(bool(_CODE.fullmatch(word.strip(SPACES))) for word in self._spellings)
+        is_mixed = not self._fractions and 2 * codes > max(2, len(self._spellings))
+        return is_mixed or is_identifier_name(self.column.name)
 
     def _parse_bare(self, cells: pa.Array, text: bytes) -> Floats | None:
         """The fast path, for cells that Arrow reads as they are."""
@@ -143,7 +133,7 @@ class ColumnParser:
             return None
 
     def _parse_checked(self, cells: pa.Array, first_row: int, required: bool) -> Floats:
-        values = to_numpy(self.standard(cells).cast(pa.float64()))
+        values = to_numpy(standard(cells, self.mark).cast(pa.float64()))
         absent = np.isnan(values)
         self._numbers += len(values) - absent.sum()
         spelled = pc.utf8_lower(pc.utf8_trim(cells.filter(from_numpy(absent)), SPACES))
@@ -151,26 +141,23 @@ class ColumnParser:
         strays = np.flatnonzero(absent)[~to_numpy(known)]
         if len(strays):
             self._words += len(strays)
-            cell = cells[strays[0]].as_py()
-            numeric = kind_in_column(cell, self._reading.missing) is Kind.NUMBER
-            if required or self._is_mostly_numbers() or (numeric and not self._is_identifier()):
-                raise self._stray(first_row + strays[0], cell)
+            words, _ = self._sort(spelt := [cells[row].as_py() for row in strays[:100]])
+            is_measure = self._numbers >= self._words or spelt[0] not in words
+            if required or (is_measure and not self._holds_codes()):
+                raise self._stray(first_row + strays[0], spelt[0])
             self.column.holds = "text"
         elif self._percent or b"%" in characters(cells):
-            self._check_percent(cells, first_row, ~absent)
+            signed = to_numpy(pc.match_substring(cells.filter(from_numpy(~absent)), "%"))
+            if self._percent is None and len(signed):
+                self._percent = bool(signed[0])
+            for row in np.flatnonzero(~absent)[signed != self._percent][:1]:
+                raise ValueError(
+                    f"{self._place(first_row + row)}: {quoted(cells[row].as_py())} mixes "
+                    "percentages with plain numbers. Write the whole column one way."
+                )
         elif not absent.all():
             self._percent = False
         return values
-
-    def _check_percent(self, cells: pa.Array, first_row: int, present: np.ndarray) -> None:
-        signed = to_numpy(pc.match_substring(cells.filter(from_numpy(present)), "%"))
-        if self._percent is None and len(signed):
-            self._percent = bool(signed[0])
-        for row in np.flatnonzero(present)[signed != self._percent][:1]:
-            raise ValueError(
-                f"{self._place(first_row + row)}: {quoted(cells[row].as_py())} mixes percentages "
-                "with plain numbers. Write the whole column one way."
-            )
 
     def _find_mark(self, cells: pa.Array, first_row: int) -> str | None:
         """Return the decimal mark that the cells show, or that 1.234 or 1,234 must have here."""
@@ -201,47 +188,42 @@ class ColumnParser:
             f"{OTHER_MARK[sign]} for thousands."
         )
 
-    def _is_identifier(self) -> bool:
-        return is_identifier_name(self.column.name)
-
-    def _is_mostly_numbers(self) -> bool:
-        return self._numbers >= self._words and not self._is_identifier()
-
     def _place(self, row: int) -> str:
         return f"{self._locate(row)}, column {quoted(self.column.name)}"
 
     def _stray(self, row: int, cell: str) -> ValueError:
         cell, other = cell.strip(SPACES), OTHER_MARK[self.mark or "."]
-        ways = "Correct the cell"
-        if _PATTERNS[other].match(cell):
+        ways, name = "Correct the cell", shlex.quote(self.column.name)
+        if (self.column.holds != "numbers" and not self._numbers) or self._holds_codes():
+            ways = f"The column holds text. Cluster by its categories with --categorical {name}"
+        elif _PATTERNS[other].match(cell):
             ways += f", change the decimal mark with --decimal '{other}'"
         elif len(cell) <= 60:
             ways += f", treat it as missing with --na {shlex.quote(cell)}"
-        ways += f", or leave the column out with --exclude {shlex.quote(self.column.name)}."
-        if row < 5 and kind_in_column(cell, self._reading.missing) is Kind.WORD:
-            ways += (
-                " If the line holds column names, give its number with --header-row; "
-                "if it is a title, with --skip-rows."
-            )
+        ways += f", or leave the column out with --exclude {name}."
+        if row < 5 and self.column.holds == "numbers" and cell in self._spellings:
+            ways += " For a line of names add --header-row, and for a title --skip-rows."
         return ValueError(f"{self._place(row)}: cannot read {quoted(cell)} as a number.\n{ways}")
+
+
+def standard(cells: pa.Array, mark: str | None) -> pa.Array:
+    """Return the cells as bare numbers with a decimal point, or null where there is none."""
+    cells, mark = pc.utf8_trim(cells, SPACES), mark or "."
+    cells = pc.if_else(pc.match_substring_regex(cells, number_pattern(mark)), cells, _NO_CELL)
+    text = characters(cells)
+    for extra in OTHER_MARK[mark] + NOTATION:
+        if extra.encode() in text:
+            cells = pc.replace_substring(cells, extra, "-" if extra == "−" else "")
+    return pc.replace_substring(cells, ",", ".") if mark == "," else cells
 
 
 def _shown_mark(cells: Sequence[str]) -> str | None:
     """Return the mark that most cells need, of those that read only one way."""
-    votes = {".": 0, ",": 0}
-    for cell in cells:
-        fitting = [mark for mark in ".," if _PATTERNS[mark].match(cell.strip(SPACES))]
-        if len(fitting) == 1:
-            votes[fitting[0]] += 1
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
-
-
-@cache
-def _as_set(texts: frozenset[str]) -> pa.Array:
-    return strings(texts)
+    fitting = ([mark for mark in ".," if _PATTERNS[mark].match(c.strip(SPACES))] for c in cells)
+    votes = [marks[0] for marks in fitting if len(marks) == 1]
+    return max(".,", key=votes.count) if votes else None
 
 
 def _are_whole(values: Floats, bare: bool) -> bool:
-    if bare and np.isnan(values).any():  # spelled "nan", which no integer type can hold
-        return False
-    return not ((np.floor(values) < values) | (np.abs(values) > 2.0**53)).any()
+    spelled_nan = bare and np.isnan(values).any()  # which no integer type can hold
+    return not (spelled_nan or ((np.floor(values) < values) | (np.abs(values) > 2.0**53)).any())

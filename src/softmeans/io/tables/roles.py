@@ -5,14 +5,19 @@ import shlex
 
 import numpy as np
 
+from softmeans.io.tables.base import Column
 from softmeans.values import Floats
 from softmeans.words import listed
 
-_ID_WORDS = {"id", "uuid", "guid", "zip", "zipcode", "postcode", "phone", "sku", "isbn", "fips"}
-_HAVE_IDS = {"customer", "user", "row", "sample", "patient", "order", "item", "product", "object"}
-_POSTAL_CODES = (["zip", "code"], ["postal", "code"], ["post", "code"])
+_THINGS = "customer|user|row|sample|patient|order|item|product|object|gene|probe|probeset|tax"
+_IDENTIFIER = re.compile(
+    rf"^id\b|\bentrez|\b(({_THINGS}|pm|uu|gu)?id|(zip|post|postal) ?code|zip|phone|sku|isbn|fips)$"
+)
 # These also name measures (NO is a gas), so they count only where no value repeats.
-_SERIAL_WORDS = {"no", "nr", "num", "number", "index", "idx", "obs", "row", "key", "code", "serial"}
+_SERIAL = re.compile(
+    r"^index$|\b(no|nr|num|number|idx|obs|row|key|code|serial|gene|probe|probeset)$"
+    r"|^\w\w+[^abclmopruv]id$"  # subjid, but not lipid or unpaid
+)
 _CATEGORY_WORDS = {"label", "class", "category", "type", "group", "cluster", "code", "region"}
 _YEAR_NAMES = {"year", "yr", "année", "annee", "jahr", "año", "ano", "anno", "год"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha"}
@@ -24,49 +29,44 @@ def _words(name: str) -> list[str]:
 
 
 def is_identifier_name(name: str) -> bool:
-    words = _words(name)
-    joined = words[-1].endswith("id") and words[-1][:-2] in _HAVE_IDS
-    return joined or words[0] == "id" or words[-1] in _ID_WORDS or words[-2:] in _POSTAL_CODES
+    return bool(_IDENTIFIER.search(" ".join(_words(name))))
 
 
-def reason_to_leave_out(name: str, sample: Floats, first: bool) -> str | None:
+def reason_to_leave_out(column: Column, sample: Floats) -> str | None:
     """Say what a column of numbers is if it is no measure, from a sample in the rows' order."""
-    values, words = sample[~np.isnan(sample)], _words(name)
+    name, values, words = column.name, sample[~np.isnan(sample)], _words(column.name)
     if re.fullmatch(r"(input_)*(membership_\d+|top\d+_(cluster|membership))", name):
         return "an earlier result"
     if not len(values):
         return None
     low, whole = values.min(), bool((values == np.floor(values)).all())
-    if (words[-1] in _DATE_WORDS and low >= 10_000) or (words[-1] in ("time", "at") and low >= 1e9):
+    if (
+        (words[-1] in _DATE_WORDS and low >= 10_000)
+        or (words[-1] in ("time", "at") and low >= 1e9)
+        or (whole and low >= 1000 and " ".join(words) in _YEAR_NAMES)
+        or (whole and low >= 1900_01_01 and _are_days(values))
+    ):
         return "dates"
     if not whole:
         return None
-    if len(words) == 1 and words[0] in _YEAR_NAMES and low >= 1000:
-        return "dates"
-    if low >= 1900_01_01 and _are_dates(values):
-        return "dates"
     if is_identifier_name(name):
         return "an identifier"
-    ordered = np.sort(values)
-    count, steps = len(values), np.diff(ordered)
+    count, steps = len(values), np.diff(np.sort(values))
     if count < 3 or not steps.all():
-        return None
-    rising = bool((values == ordered).all())
-    if (
-        rising
-        and (steps == steps[0]).all()
-        and count >= (20 if steps[0] > 1 else 5 if first else 10)
-    ):
+        return "an identifier" if column.labels_rows else None
+    rising = bool((np.diff(values) > 0).all())
+    enough = count >= (20 if steps[0] > 1 else 10 if column.position else 5)
+    if rising and enough and (steps == steps[0]).all():
         return "a row counter"
-    named = words[-1] in _SERIAL_WORDS and (len(words) == 1 or words[-1] != "index")
-    if (named and (rising or count >= 20)) or name in ("#", "Unnamed: 0"):
+    serial = _SERIAL.search(" ".join(words))
+    if column.labels_rows or name in ("#", "Unnamed: 0") or (serial and (rising or count >= 20)):
         return "an identifier"
     # Among this many whole numbers in so short a range, a measure would have repeated.
-    expected_repeats = count * (count - 1) / 2 / (ordered[-1] - low + 1)
+    expected_repeats = count * (count - 1) / 2 / (values.max() - low + 1)
     return "an identifier" if expected_repeats >= 9 else None
 
 
-def _are_dates(values: Floats) -> bool:
+def _are_days(values: Floats) -> bool:
     """Whether whole numbers all spell a day, as 20240131 does."""
     month, day = values // 100 % 100, values % 100
     valid = (values < 2100_00_00) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
@@ -102,21 +102,17 @@ def possible_marker(sample: Floats) -> float | None:
 
 def doubts(names: list[str], sample: Floats, chosen: bool) -> list[str]:
     """Return a note, with the flag that settles it, for each doubt about the columns in use."""
-    notes = []
-    markers: dict[float, list[str]] = {}
-    codes = []
+    codes, markers = [], dict[float, list[str]]()
     for name, values in zip(names, sample.T, strict=True):
         if not chosen and may_be_codes(name, values):
             codes.append(name)
         elif (marker := possible_marker(values)) is not None:
             markers.setdefault(marker, []).append(name)
-    if codes and len(codes) < len(names):
-        notes.append(
-            f"{listed(codes)} may hold codes for categories rather than measures. "
-            f"If so, add --exclude {shlex.quote(','.join(codes))}"
-        )
-    for marker, where in markers.items():
-        notes.append(
-            f"{marker:g} may mark a missing value in {listed(where)}. If so, add --na={marker:g}"
-        )
+    notes = [
+        f"{marker:g} may mark a missing value in {listed(where)}. If so, add --na={marker:g}"
+        for marker, where in markers.items()
+    ]
+    if 0 < len(codes) < len(names):
+        way = f"If so, add --exclude {shlex.quote(','.join(codes))}"
+        notes[:0] = [f"{listed(codes)} may hold codes for categories rather than measures. {way}"]
     return notes

@@ -15,9 +15,8 @@ _WIDE = 1000  # columns; Arrow's CSV reader takes some 10 kB for each
 def split_regular(text: str, delimiter: str, width: int) -> list[pa.Array] | None:
     """Return the cells of the rows that are not blank, or None if the rows need a closer look."""
     has_quotes = '"' in text
-    if delimiter == WIDE_SPACE or (has_quotes and (delimiter == SPACE or ' "' in text)):
-        return None
-    if width == 1 and "#" in text:
+    loose_quotes = has_quotes and (delimiter == SPACE or ' "' in text)
+    if delimiter == WIDE_SPACE or loose_quotes or (width == 1 and "#" in text):
         return None
     padded_width = max(width, len(next(split_rows(text[: text.find("\n") + 1], delimiter))[1]))
     if padded_width > width + _WIDE:

@@ -1,8 +1,8 @@
 """Rows of numbers, kept in memory while they are few and in a temporary file after that."""
 
 import tempfile
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,13 @@ class Spool:
         self._arrays: list[NDArray[Any]] = []
         self._file: IO[bytes] | None = None
         self.n_rows, self.width, self.dtype = 0, 0, np.dtype(np.float64)
+
+    @classmethod
+    def of(cls, batches: Iterable[NDArray[Any]]) -> Self:
+        spool = cls()
+        for rows in batches:
+            spool.append(rows)
+        return spool
 
     @property
     def in_memory(self) -> bool:

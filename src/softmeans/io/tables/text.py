@@ -18,7 +18,7 @@ NO_DELIMITER = "\x1f"  # for a single column
 
 # Among rarer code pages, the few words in a table of numbers would often pick a wrong one.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "cp932", "gb18030", "cp949"),
 )
 _DETECTED_BYTES = 32 << 20
@@ -27,35 +27,30 @@ _BLANK_CONTROLS = bytes(32 if 0 < byte < 9 or 13 < byte < 32 else byte for byte 
 _CSV_LIMIT = threading.Lock()
 
 
-@contextmanager
-def _open_bytes(path: Path, label: str) -> Iterator[Any]:
-    with path.open("rb") as file:
-        try:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{label} is a damaged or incomplete gzip file: {error}.") from None
-
-
 def find_encoding(path: Path, label: str) -> str:
     import chardet  # slow to import, and needed only for text
 
-    with _open_bytes(path, label) as file:
-        start = file.read(_DETECTED_BYTES).translate(_BLANK_CONTROLS)
+    with open_text(path, label, "latin-1") as file:
+        start = bytes(file.buffer.read(_DETECTED_BYTES)).translate(_BLANK_CONTROLS)
     found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError(
             f"{label} is not text in a known encoding, a workbook, Parquet or .npy. "
             "If it is text, name its encoding with --encoding."
         )
-    return codecs.lookup(found["encoding"]).name
+    return codecs.lookup(found["encoding"].replace("ascii", "utf-8")).name
 
 
 @contextmanager
 def open_text(path: Path, label: str, encoding: str) -> Iterator[io.TextIOWrapper]:
     """Open a file, gzipped or not, with every kind of line end read as a newline."""
-    with _open_bytes(path, label) as file, io.TextIOWrapper(file, encoding) as text:
+    with path.open("rb") as file:
+        unpacked: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         try:
-            yield text
+            with io.TextIOWrapper(unpacked, encoding) as text:
+                yield text
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"{label} is a damaged or incomplete gzip file: {error}.") from None
         except UnicodeError:
             raise ValueError(
                 f"{label} is not all {encoding} text. Name its encoding, as in --encoding cp1252."
@@ -86,31 +81,32 @@ def read_head(file: io.TextIOWrapper, label: str) -> str:
 
 
 def pieces(
-    file: io.TextIOWrapper, label: str, delimiter: str, size: int, line: int
+    path: Path, label: str, encoding: str, delimiter: str, size: int, line: int
 ) -> Iterator[tuple[int, str, bool]]:
-    """Yield about `size` characters of whole rows, after their first line's number.
+    """Yield about `size` characters of whole rows from `line` on, after their first line's number.
 
     The flag marks the last piece, which is long enough to hold any footer.
     """
     closed = _closed_quotes(delimiter)
-    text = file.read(size) + read_line(file, label)
-    while text:
-        ahead = file.read(size) + read_line(file, label)
-        last = len(ahead) < size
-        if last:
-            text, ahead = text + ahead, ""
-        if '"' in text and (end := closed.match(text).end()) < len(text):  # type: ignore[union-attr]
-            start = closed.match(text, 0, text.rfind("\n", 0, end) + 1).end()  # type: ignore[union-attr]
-            start = text.rfind("\n", 0, start) + 1
-            if last or len(text) - start > MAX_ROW_LENGTH:
-                raise ValueError(
-                    f"{label}, line {line + text.count(chr(10), 0, end)}: a cell opens a quote "
-                    "and does not close it. Correct the cell."
-                )
-            text, ahead = text[:start], text[start:] + ahead
-        yield line, text, last
-        line += text.count("\n")
-        text = ahead
+    with open_text(path, label, encoding) as file:
+        for _ in range(line - 1):
+            read_line(file, label)
+        text = (file.read(size) + read_line(file, label)).removeprefix("\ufeff")
+        while text:
+            ahead = file.read(size) + read_line(file, label)
+            if last := len(ahead) < size:
+                text, ahead = text + ahead, ""
+            if '"' in text and (end := closed.match(text).end()) < len(text):  # type: ignore[union-attr]
+                start = closed.match(text, 0, text.rfind("\n", 0, end) + 1).end()  # type: ignore[union-attr]
+                start = text.rfind("\n", 0, start) + 1
+                if last or len(text) - start > MAX_ROW_LENGTH:
+                    raise ValueError(
+                        f"{label}, line {line + text.count(chr(10), 0, end)}: a cell opens a quote "
+                        "and does not close it. Correct the cell."
+                    )
+                text, ahead = text[:start], text[start:] + ahead
+            yield line, text, last
+            line, text = line + text.count("\n"), ahead
 
 
 def _closed_quotes(delimiter: str) -> re.Pattern[str]:
@@ -135,19 +131,12 @@ def split_rows(text: str, delimiter: str, line: int = 1) -> Iterator[tuple[int, 
         lines, delimiter = [re.sub("[ \t]{2,}", "\t", row.strip(" \t")) for row in lines], "\t"
     reader = csv.reader((row + "\n" for row in lines), delimiter=delimiter, skipinitialspace=True)
     rows, start = [], line
-    with _long_cells():
-        for cells in reader:
-            rows.append((start, cells))
-            start = line + reader.line_num
-    return iter(rows)
-
-
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    """Lift the csv module's limit on a cell's length, then restore it, as it is process-wide."""
-    with _CSV_LIMIT:
+    with _CSV_LIMIT:  # the limit on a cell's length is process-wide, so it is put back
         limit = csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_LENGTH))
         try:
-            yield
+            for cells in reader:
+                rows.append((start, cells))
+                start = line + reader.line_num
         finally:
             csv.field_size_limit(limit)
+    return iter(rows)

@@ -29,7 +29,8 @@ class _SheetTable(TextTable):
 
 
 def open_workbook(path: Path, label: str, reading: Reading, scratch: Path) -> Table:
-    _check_archive(path, label)
+    if zipfile.is_zipfile(path):
+        _check_archive(path, label)
     calamine = require("python_calamine", "excel")
     try:
         with path.open("rb") as file:
@@ -53,8 +54,6 @@ def open_workbook(path: Path, label: str, reading: Reading, scratch: Path) -> Ta
 
 
 def _check_archive(path: Path, label: str) -> None:
-    if not zipfile.is_zipfile(path):
-        return
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -69,21 +68,19 @@ def _check_archive(path: Path, label: str) -> None:
 
 def _choose_sheet(book: Any, label: str, wanted: str | None) -> tuple[str, Any]:
     """Return the wanted sheet, or else the first that has a number in it."""
-    if wanted is not None:
-        if wanted not in book.sheet_names:
-            names = ", ".join(map(quoted, book.sheet_names))
-            raise ValueError(f"{label} has no sheet {quoted(wanted)}. Its sheets are {names}.")
-        return wanted, book.get_sheet_by_name(wanted, load_merged_cells=False)
-    filled = None
-    for name in book.sheet_names:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        if sheet.height:
-            filled = filled or (name, sheet)
-            if any(type(cell) in (int, float) for row in sheet.iter_rows() for cell in row):
-                return name, sheet
-    if filled is None:
+    if not (names := [name for name in book.sheet_names if wanted in (None, name)]):
+        sheets = ", ".join(map(quoted, book.sheet_names))
+        raise ValueError(f"{label} has no sheet {quoted(wanted or '')}. Its sheets are {sheets}.")
+    first = None
+    for name in names:
+        if not (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height:
+            continue
+        if any(type(cell) in (int, float) for row in sheet.iter_rows() for cell in row):
+            return name, sheet
+        first = first or (name, sheet)
+    if first is None:
         raise ValueError(f"{label} is empty.")
-    return filled
+    return first
 
 
 def _text(cell: Any, mark: str) -> str:
