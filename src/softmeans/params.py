@@ -19,6 +19,7 @@ CHOICES = {
     "backend": ("auto", "cpu", "cuda"),
     "output": ("distances", "memberships"),
 }
+SOFTNESS_PARAMETERS = ("temperature", "beta")  # each is the `parameter` of a rule
 AUTO_TOL = 1e-4
 INITS = ("k-means++", "random", "random-partition")
 
@@ -143,7 +144,7 @@ class Params:
     def _check_combinations(self) -> None:
         algorithm = models.ALGORITHMS[self.algorithm]
         title, own = algorithm.title, self.rule.parameter
-        for name in {"temperature", "beta"} - {own}:
+        for name in set(SOFTNESS_PARAMETERS) - {own}:
             if getattr(self, name) != getattr(Params, name):
                 raise ValueError(f"{title} takes no {name}; leave it out.")
         if algorithm.m == models.UNUSED_M and self.m != "auto":

@@ -6,9 +6,11 @@ import pytest
 from data_sets import IRIS
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
+from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
+import softmeans
 from softmeans import CollapseWarning, FuzzyCMeans, KMeans, PolynomialCMeans, SoftKMeans
 
 START = IRIS[[0, 50, 100]]
@@ -42,6 +44,13 @@ def test_soft_memberships_are_the_posteriors_of_round_gaussians():
     mixture.precisions_cholesky_ = np.full(3, (model.temperature_ / 2) ** -0.5)
     assert_allclose(model.predict_proba(IRIS), mixture.predict_proba(IRIS), atol=1e-10)
     assert model.temperature_ == pytest.approx(2 * KMeans(3).fit(IRIS).objective_ / 600, rel=0.01)
+
+
+def test_validity_counts_distances_and_not_the_entropy():
+    model = SoftKMeans(3, temperature=2).fit(IRIS)
+    within = (model.predict_proba(IRIS) * model.transform(IRIS) ** 2).sum()
+    separation = pdist(model.cluster_centers_, "sqeuclidean").min()
+    assert softmeans.validity(model, IRIS)["xie_beni"] == pytest.approx(within / 150 / separation)
 
 
 def test_clusters_merge_at_roses_critical_temperature():

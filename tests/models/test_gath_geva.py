@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from data_sets import IRIS, IRIS_SPECIES
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
@@ -39,6 +40,31 @@ def test_it_ends_where_a_gaussian_mixture_does(backend_name):
 )
 def test_the_default_fit_finds_the_species(rows):
     assert adjusted_rand_score(IRIS_SPECIES, GathGeva(3).fit(rows).labels_) > 0.9
+
+
+def test_no_seed_prefers_a_flat_cluster_of_rounded_values():
+    for seed in range(1, 9):
+        labels = GathGeva(3, random_state=seed).fit(IRIS).labels_
+        assert adjusted_rand_score(IRIS_SPECIES, labels) > 0.9
+
+
+def test_a_given_partition_gives_the_first_shapes_and_priors():
+    rows, species = IRIS[20:], IRIS_SPECIES[20:]
+    model = GathGeva(3, tol=0, max_iter=1, solver="bezdek")
+    model.fit(rows, init_memberships=np.eye(3)[species])
+    groups = [rows[species == i] for i in range(3)]
+    normals = [multivariate_normal(g.mean(axis=0), np.cov(g.T, bias=True)) for g in groups]
+    joint = np.array([len(g) * f.pdf(rows) for g, f in zip(groups, normals, strict=True)])
+    u = joint / joint.sum(axis=0)
+    assert_allclose(model.cluster_centers_, u @ rows / u.sum(axis=1)[:, None], atol=1e-9)
+
+
+def test_many_clusters_converge_where_the_objective_is_negative():
+    rng = np.random.default_rng(0)
+    grid = np.stack(np.divmod(np.arange(100), 10), axis=1)
+    model = GathGeva(100).fit((grid.repeat(40, 0) + rng.normal(size=(4000, 2)) * [0.1, 0.05]) / 1e3)
+    assert model.converged_ and model.objective_ < 0
+    assert_allclose(np.median(model.volumes_), 0.1 * 0.05 / 1e6, rtol=0.1)
 
 
 def test_a_narrow_cluster_inside_a_wide_one():

@@ -71,6 +71,10 @@ class Geometry(ABC):
         """Return seeded centres under this geometry, with neutral per-cluster arrays."""
         return replace(state, geometry=self)
 
+    def best_start(self, fits: Sequence[tuple[State, Stats]], rows: Floats) -> int:
+        """Choose among short fits of these rows: one from k-means centres, then random ones."""
+        return int(np.argmin([stats.objective for _, stats in fits]))
+
     def update(self, state: State, stats: Stats) -> tuple[State, bool]:
         """Return the next model from a sweep's sums, and whether a bound held it back."""
         return state.moved(self.normalize(weighted_means(state, stats))), False
@@ -133,6 +137,7 @@ class Rule:
     takes_m_of_1 = False
     takes_noise = False  # a noise cluster may take a share of the memberships
     gradient_step = False  # its weights are ∂J/∂d_i, as quasi-Newton steps need
+    adds_penalty = False  # its cost is more than its weights times the distances
     centers_may_coincide = False  # its clusters can differ all the same
     collapse_advice: ClassVar[str | None] = None  # if the rule itself makes clusters merge
 
@@ -155,7 +160,7 @@ class Rule:
         return [0.0]
 
     def weights(self, memberships: Floats, state: State) -> Floats:
-        """Return the weights in the means of a partition that the user gave."""
+        """Return the weights in the means that go with these memberships."""
         return memberships**state.m
 
     def softness_in_units(self, state: State) -> float:

@@ -21,7 +21,7 @@ TEMPERATURES = (1e-30, 1e30)  # in the frame; float32 holds these and their reci
 class Entropy(Rule):
     kernel = "entropy"
     parameter: ClassVar[str | None] = "temperature"
-    gradient_step = True
+    gradient_step = adds_penalty = True
     collapse_advice = "Lower the temperature, or ask for fewer clusters."
 
     def softnesses(

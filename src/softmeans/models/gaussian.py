@@ -5,7 +5,7 @@ J is −2 × the log-likelihood in the input's units. A move is that of `Mahalan
 volume is now free, and then the change in ln P.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -32,6 +32,24 @@ class Gaussian(Mahalanobis):
         state = replace(state, geometry=self, frame=replace(state.frame, unit=1.0))
         narrow = np.tile(np.eye(d) / FIRST_WIDTH, (count, 1, 1))
         return _with_priors(state.moved(state.centers, whiteners=narrow), np.zeros(count))
+
+    def best_start(self, fits: Sequence[tuple[State, Stats]], rows: Floats) -> int:
+        """Discount the likelihood that a cluster gains by lying flat on a few rows or one value.
+
+        Each is rated as if widened by the columns' rounding and by one row of the pooled shape.
+        A random start must also win by more than chance: by BIC's price of one cluster.
+        """
+        (n, d), ratings = rows.shape, []
+        rounding = np.diag([_resolution(column) ** 2 / 12 for column in rows.T])
+        for state, stats in fits:
+            total, whiteners = stats.mass.sum(), state.arrays["whiteners"]
+            priors = stats.mass[:, 0] / total
+            pooled = np.tensordot(priors, self.covariances(state, stats), 1)
+            added = rounding + pooled / np.maximum(n * priors, 1)[:, None, None]
+            widened = np.eye(d) + whiteners @ added @ whiteners.swapaxes(1, 2)
+            ratings.append(n * (stats.objective / total + priors @ np.linalg.slogdet(widened)[1]))
+        ratings[0] -= (d + 1) * (d + 2) / 2 * np.log(n)
+        return int(np.argmin(ratings))
 
     def update(self, state: State, stats: Stats) -> tuple[State, bool]:
         centers, spreads = weighted_means(state, stats), self.covariances(state, stats)
@@ -95,6 +113,12 @@ def _with_priors(state: State, log_priors: Floats) -> State:
     """Set the offsets from the whiteners and from priors, which are rescaled to sum to 1."""
     log_shares = log_priors - np.logaddexp.reduce(log_priors) + np.log(len(log_priors))
     return state.moved(state.centers, offsets=_offsets_at_equal_priors(state) - 2 * log_shares)
+
+
+def _resolution(column: Floats) -> float:
+    """Return the usual gap between a column's distinct values, or 0 if it has only one."""
+    gaps = np.diff(np.unique(column))
+    return float(np.median(gaps)) if len(gaps) else 0.0
 
 
 def _least_variances(pooled: Floats, centers: Floats, priors: Floats) -> Floats:

@@ -123,8 +123,12 @@ def stop_on_standard_error(n_rows: int) -> Stop:
     """
 
     def stop(before: Point, after: Point) -> bool:
-        error = after.objective * len(after.step) / n_rows
-        return after.empty is None and after.gain <= STANDARD_ERRORS**2 * error
+        share = STANDARD_ERRORS**2 * len(after.step) / n_rows
+        error = share * after.spread * float(after.stats.mass.mean(axis=1).sum())
+        if after.empty is not None or after.gain > error:
+            return False
+        shape_tol = math.sqrt(share) / 10  # shapes are held to ten times their tolerance
+        return after.state.geometry.arrays_settled(after.state, after.stepped, shape_tol)
 
     return stop
 

@@ -7,14 +7,14 @@ import numpy as np
 from softmeans.backends import Backend
 from softmeans.data.rows import Rows
 from softmeans.engine import Engine
-from softmeans.params import Params
+from softmeans.params import SOFTNESS_PARAMETERS, Params
 from softmeans.solver import passes
 from softmeans.solver.fit import fit
 from softmeans.solver.predict import state_for
 from softmeans.solver.prepare import LEAST_SAMPLE, ROWS_PER_CLUSTER, SAMPLE_BYTES
 from softmeans.values import Block, Floats, Result, Stats
 
-MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic", "temperature", "beta")
+MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic", *SOFTNESS_PARAMETERS)
 # The sums of the first n of N rows count (n / N)² as much, since their centres were poorer.
 FORGETTING = 2
 

@@ -75,9 +75,16 @@ def mean_costs(engine: Engine, state: State) -> Floats:
     return costs / masses
 
 
+def compactness(engine: Engine, state: State) -> float:
+    """Return Σ w u^m d, as the frame counts it, with the rule's weights for u^m."""
+    costs = engine.total(partial(_costs_and_masses, state))[0]
+    return float(costs.sum()) * state.frame.weight_scale
+
+
 def _costs_and_masses(state: State, backend: Backend, block: Block) -> Floats:
     def of_piece(piece: Block) -> Floats:
-        weights = backend.assign(piece, state, "memberships").astype(np.float64) ** state.m
+        memberships = backend.assign(piece, state, "memberships").astype(np.float64)
+        weights = state.rule.weights(memberships, state)
         if state.missing:
             weights *= 1 - Rows(piece.rows, backend).missing().mean(axis=1, keepdims=True)
         if piece.weights is not None:

@@ -69,6 +69,8 @@ class Start:
             return self._unseeded(m or probe_m(problem, self.hard))
         if not problem.params.geometry.arrays:
             return self.hard if m is None else self._softened(self.hard, m)
+        if not problem.params.rule.takes_m_of_1:  # it has no hard form
+            m = m or problem.params.given_m
         return self._best_shapes(m or probe_m(problem, self.hard), harden=m is None)
 
     def _unseeded(self, m: float) -> State:
@@ -77,7 +79,9 @@ class Start:
         state = self._softened(replace(problem.blank, noise=noise), m)
         if self.memberships is not None:
             state = _from_memberships(problem.engine, state, self.memberships)
-        elif isinstance(params.init, str):
+            state = self._without_duplicates(self._pinned(state))
+            return _with_shapes(problem, state, self.memberships)
+        if isinstance(params.init, str):
             draw = _random_rows if params.init == "random" else _random_partition
             rng = problem.rng(RANDOM_START, self.number)
             state = draw(problem.samples[0], state, self.n_clusters, rng)
@@ -156,7 +160,9 @@ class Start:
             for draw in (_random_partition, _random_rows) * SHAPE_STARTS:
                 point = settle(self._pinned(draw(sample, pooled, self.n_clusters, rng)))
                 points.append(settle(hardened(point.stepped)) if harden else point)
-        return min(points, key=lambda point: point.objective).stepped
+        fits = [(point.state, point.stats) for point in points]
+        rows = sample.as_centers(seeded, np.flatnonzero(sample.weights))
+        return points[problem.params.geometry.best_start(fits, rows)].stepped
 
 
 def checked_memberships(given: Any, problem: Problem, n_clusters: int) -> NDArray[Any] | None:
@@ -199,8 +205,18 @@ def _from_memberships(engine: Engine, state: State, memberships: NDArray[Any]) -
     return state.moved(blank.geometry.update(blank, stats)[0].centers)
 
 
+def _with_shapes(problem: Problem, state: State, memberships: NDArray[Any]) -> State:
+    """Give the clusters the shapes that they have in an (N, C) partition."""
+    geometry = problem.params.geometry
+    if not geometry.arrays:
+        return state
+    shaped = geometry.start(state)
+    stats = problem.engine.total(partial(_partition_sums, shaped, memberships, scatter=True))
+    return geometry.update(shaped, stats)[0].moved(state.centers)
+
+
 def _partition_sums(
-    state: State, memberships: NDArray[Any], backend: Backend, block: Block
+    state: State, memberships: NDArray[Any], backend: Backend, block: Block, scatter: bool = False
 ) -> Stats:
     def of_piece(piece: Block) -> Stats:
         rows = Rows(piece.rows, backend).on_host()
@@ -209,6 +225,12 @@ def _partition_sums(
         if piece.weights is not None:
             weights *= backend.to_host(piece.weights)[:, None]
         mass = weights.T @ ~rows.missing() if state.missing else weights.sum(axis=0)[:, None]
-        return Stats(rows.weighted_sums(weights, state), mass, 0.0)
+        stats = Stats(rows.weighted_sums(weights, state), mass, 0.0)
+        if not scatter:
+            return stats
+        points = np.where(weights.any(axis=1, keepdims=True), state.as_centers(rows.dense()), 0)
+        pairs = zip(state.centers, weights.T, strict=True)
+        scatters = [(points - v).T * a @ (points - v) for v, a in pairs]
+        return replace(stats, scatter=np.array(scatters))
 
     return backend.total(of_piece, block, 8 * (Rows(block.rows).row_values + memberships.shape[1]))

@@ -48,6 +48,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
     from_mean = HOST.assign(Block(mean), for_centers(state), "squared")[0]
     between = float(stats.mass.mean(axis=1) @ from_mean)
     separation = passes.separation(state) * float(weight) * frame.weight_scale
+    within = passes.compactness(engine, state) if state.rule.adds_penalty else stats.objective
     several = count > 1
     return {
         "partition_coefficient": coefficient,
@@ -55,10 +56,8 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
         "modified_partition_coefficient": (
             1 - count / (count - 1) * (1 - coefficient) if several else math.nan
         ),
-        "xie_beni": (stats.objective / separation if separation else math.inf)
-        if several
-        else math.nan,
-        "fukuyama_sugeno": frame.objective_in_units(stats.objective - between),
+        "xie_beni": (within / separation if separation else math.inf) if several else math.nan,
+        "fukuyama_sugeno": frame.objective_in_units(within - between),
         "fuzzy_silhouette": _fuzzy_silhouette(sample, state) if several else math.nan,
     }
 
