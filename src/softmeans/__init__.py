@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from softmeans.estimators.fuzzifiers import PolynomialCMeans, SoftKMeans
     from softmeans.estimators.gath_geva import GathGeva
     from softmeans.estimators.medoids import FuzzyCMedoids
-    from softmeans.explain.description import cores, describe
+    from softmeans.explain.description import describe
+    from softmeans.explain.members import cores
     from softmeans.explain.resampling import stability
     from softmeans.plot.page import report
     from softmeans.segmentation import segment, segment_file
@@ -39,7 +40,7 @@ __all__ = [
 ]
 _MODULES = {  # of the names that are in neither `estimators` nor `api`
     "CollapseWarning": "solver",
-    "cores": "explain.description",
+    "cores": "explain.members",
     "describe": "explain.description",
     "report": "plot.page",
     "segment": "segmentation",

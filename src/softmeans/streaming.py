@@ -1,9 +1,8 @@
-"""Predictions that are never all in memory: cut to the largest, written, or left to Dask."""
+"""Predictions that are never all in memory: written to a file, or left to Dask."""
 
 import gzip
 import os
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,12 @@ from softmeans.io.atomic import StrPath
 from softmeans.models.base import hardened
 from softmeans.raw import encoded
 from softmeans.solver.predict import predict, require_features
-from softmeans.values import NOISE, Block, Output, Result, working_dtype
+from softmeans.values import Block, Output, Result, working_dtype
 
 OUTPUT_BYTES = 64 << 20  # of memberships in hand at once
 PIECE_ROWS = 1 << 16
 
 Prediction = tuple[NDArray[Any], NDArray[Any]]  # labels and memberships
-Top = tuple[NDArray[Any], NDArray[Any]]  # (n, k) clusters, and the memberships in them
 
 
 def result_of(model: Any) -> Result:
@@ -68,50 +66,6 @@ def piece_rows(result: Result) -> int:
 def is_hard(result: Result) -> bool:
     """Whether the labels say all that the memberships would."""
     return result.state.m == 1 and result.state.rule == hardened(result.state).rule
-
-
-def top_memberships(result: Result, engine: Engine, k: int) -> Any:
-    """Return a SciPy CSR array (N, C) of each row's k largest memberships."""
-    from scipy import sparse
-
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise ValueError(f"k must be an integer ≥ 1; got {k!r}.")
-    parts = engine.total(partial(_top_of_block, result, k))
-    clusters, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    held = clusters != NOISE
-    starts = np.concatenate([[0], np.cumsum(held.sum(axis=1))])
-    shape = len(held), len(result.state.centers)
-    top = sparse.csr_array((values[held], clusters[held], starts), shape)
-    top.sort_indices()
-    return top
-
-
-def largest(labels: NDArray[Any], memberships: NDArray[Any] | None, k: int) -> Top:
-    """Return each row's k largest memberships, or all if it has fewer, largest first.
-
-    A membership of 0 is in cluster −1. Without `memberships`, the model is hard.
-    """
-    if memberships is None:
-        return labels[:, None], (labels != NOISE).astype(np.float32)[:, None]
-    k = min(k, memberships.shape[1])
-    step = max(1, (1 << 18) // memberships.shape[1])  # the indices take more than the memberships
-    clusters = np.empty((len(memberships), k), np.int32)
-    for start in range(0, len(memberships), step):
-        order = np.argpartition(memberships[start : start + step], -k)
-        clusters[start : start + step] = order[:, -k:]
-    values = np.take_along_axis(memberships, clusters, axis=1)
-    order = np.lexsort((clusters, -values))
-    clusters, values = (np.take_along_axis(array, order, axis=1) for array in (clusters, values))
-    return np.where(values > 0, clusters, np.int32(NOISE)), values
-
-
-def _top_of_block(result: Result, k: int, backend: Backend, block: Block) -> list[Top]:
-    if is_hard(result):
-        clusters, values = largest(on_host(result, "labels", backend, block), None, k)
-        return [(clusters, values.astype(working_dtype(block.rows.dtype)))]
-    step = piece_rows(result)
-    pieces = (block.part(start, start + step) for start in range(0, max(len(block), 1), step))
-    return [largest(np.empty(0), on_host(result, "memberships", backend, p), k) for p in pieces]
 
 
 def predict_lazily(result: Result, data: Any, output: Output) -> Any:

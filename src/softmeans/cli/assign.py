@@ -8,12 +8,13 @@ from typing import Any
 from softmeans.cli.terminal import Status
 from softmeans.data.ahead import read_ahead
 from softmeans.engine import Engine
+from softmeans.explain.assigned import assignments
 from softmeans.explain.drift import Span
-from softmeans.explain.tally import Tally, assignments
+from softmeans.explain.tally import Tally
 from softmeans.io.tables.categories import Beside
 from softmeans.io.tables.loading import Numbers
 from softmeans.io.tables.writer import output_format, write_predictions
-from softmeans.streaming import largest
+from softmeans.top import largest
 from softmeans.values import Result
 
 

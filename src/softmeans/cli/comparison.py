@@ -13,7 +13,8 @@ from softmeans.cli.job import Job
 from softmeans.cli.terminal import Status
 from softmeans.data.rows import HOST, Rows
 from softmeans.encoding import in_raw_units
-from softmeans.explain.tally import Tally, assignments
+from softmeans.explain.assigned import assignments
+from softmeans.explain.tally import Tally
 from softmeans.plot.scatter import match_clusters
 from softmeans.values import Block, Floats, Result
 
@@ -45,7 +46,7 @@ def run(job: Job, status: Status) -> tuple[list[Result], report.Report]:
                 "row": pieces[1].offset + row,
                 "kmeans": hard_labels[row],
                 "fcm": labels[row],
-                "membership": pieces[1].two_largest[0, row],
+                "membership": pieces[1].first[row],
             }
             for row in rows[: MOST_LISTED - len(differences)]
         ]

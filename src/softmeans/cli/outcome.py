@@ -102,7 +102,7 @@ def _explain(
     if not (outputs.plot or outputs.cores or outputs.report):
         return
     from softmeans import plot
-    from softmeans.explain.description import cores
+    from softmeans.explain.members import cores
     from softmeans.explain.records import Records
     from softmeans.plot.page import overview, write_page
 

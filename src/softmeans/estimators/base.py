@@ -133,7 +133,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def top_memberships(self, X: Any, k: int) -> Any:
         """Return each row's k largest memberships, not rescaled, as a SciPy CSR array (N, C)."""
-        from softmeans.streaming import top_memberships
+        from softmeans.top import top_memberships
 
         result = self._predictor()
         return top_memberships(result, self._engine(X, None, result.params, sweeps=1), k)

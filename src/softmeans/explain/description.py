@@ -1,28 +1,32 @@
 """What sets each cluster apart, and which rows show it."""
 
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from softmeans.data.rows import HOST
+from softmeans.backends import Backend
+from softmeans.data.rows import Rows
 from softmeans.encoding import in_raw_units
-from softmeans.explain.records import records_of
-from softmeans.explain.tally import AMBIGUOUS_RATIO, CORE_MEMBERSHIP, Assigned, Tally
+from softmeans.explain.assigned import most_rows
+from softmeans.explain.findings import Findings, look_at
+from softmeans.explain.records import Records, records_of
 from softmeans.io.tables.arrays import from_numpy
 from softmeans.io.tables.categories import spellings
-from softmeans.streaming import largest, piece_rows, result_of
+from softmeans.models.base import for_centers
+from softmeans.streaming import piece_rows, result_of
+from softmeans.top import top_of_block
 from softmeans.values import NOISE, Block, Floats, Result
 from softmeans.words import column_names, counted, distinctive, high_and_low
 
-N_TYPICAL, N_AMBIGUOUS = 5, 20
 MOST_CATEGORIES = 30  # a column with more different values holds names or free text
-MOST_OVERLAPPING = 500  # clusters; the overlap takes C² numbers, and as many products per row
 MOST_PRINTED = 30
+MOST_SHARED = 1 << 16  # C × D, up to which each thread keeps sums of its own
+THREAD_ROWS, BLOCK_PIECES = 1 << 15, 16
 
 
 class Row(NamedTuple):
@@ -30,7 +34,7 @@ class Row(NamedTuple):
 
     number: int  # its place in the data, from 0
     memberships: dict[int, float]  # the two largest, by cluster, largest first
-    values: Floats  # (D,), in the table's units
+    values: Floats | None  # (D,), in the table's units; None for sparse rows
     cells: dict[str, Any]  # its other columns
 
 
@@ -48,9 +52,10 @@ class Description:
     typical: list[list[Row]]  # per cluster, the members nearest its centre
     ambiguous: list[Row]  # those whose two largest memberships are closest
     rivals: NDArray[Any]  # (C,): the nearest other cluster, or −1
-    overlap: Floats | None  # (C, C): Σ u_i u_j / Σ u_i; None if hard, or C > MOST_OVERLAPPING
+    overlap: Floats | None  # (C, C): Σ u_i u_j, each row summing to 1; None if hard or C > 500
     n_ambiguous: int
     n_unassigned: int  # noise, and rows with no values
+    warnings: list[str]  # of rows unlike those that a model from the command line was fitted to
 
     @property
     def n_rows(self) -> int:
@@ -83,7 +88,9 @@ class Description:
             facts["typical"] = ", ".join(map(self._brief, self.typical[cluster][:3]))
             lines += [f"  {name}: {text}" for name, text in facts.items() if text]
         rest = len(self.sizes) - MOST_PRINTED
-        return "\n".join(lines + [f"and {counted(rest, 'more cluster')}"] * (rest > 0))
+        return "\n".join(
+            lines + [f"and {counted(rest, 'more cluster')}"] * (rest > 0) + self.warnings
+        )
 
     def _brief(self, row: Row) -> str:
         texts = [c for name, c in row.cells.items() if name not in self.shares and type(c) is str]
@@ -106,26 +113,13 @@ def describe(model: Any, X: Any) -> Description:
         It prints as a summary, and `to_frame()` gives a table.
     """
     result = result_of(model)
-    count = len(result.state.centers)
-    tally, shares, overlap = Tally(result), _Shares(count), np.zeros((0, 0))
-    typical, ambiguous = _Best(count, N_TYPICAL, np.inf), _Best(1, N_AMBIGUOUS, -AMBIGUOUS_RATIO)
-    mass = np.zeros(count)
-    with closing(records_of(result, X).assigned(result)) as pieces:
-        for piece, cells in pieces:
-            tally.add(piece)
-            first, second = piece.two_largest
-            entered = typical.offer(result, piece, piece.labels, piece.nearest)
-            closeness = second / (first + 1e-300)
-            entered += ambiguous.offer(result, piece, None, -closeness)
-            for place, batch in cells:
-                shares.add(batch, piece.labels[place])
-                _fill_cells(entered, batch, piece.offset + place.start)
-            if piece.memberships is not None and count <= MOST_OVERLAPPING:
-                u = piece.memberships
-                u = np.delete(u, piece.empty, axis=0) if len(piece.empty) else u
-                overlap = u.T @ u + (overlap if overlap.size else np.float64(0))
-                mass += np.ones(len(u), u.dtype) @ u
+    count, records = len(result.state.centers), records_of(result, X)
+    shares = _Shares(count)
+    found, rows = _read(result, records, shares)
+    tally, overlap = found.tally, found.overlap
     means, overall_means = tally.means()
+    if overlap is not None:
+        overlap = overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1e-300)
     return Description(
         columns=column_names(result),
         sizes=tally.sizes,
@@ -134,88 +128,53 @@ def describe(model: Any, X: Any) -> Description:
         overall_means=overall_means,
         contrasts=tally.contrasts(),
         shares=shares.found(tally.sizes),
-        typical=[typical.rows_of(cluster) for cluster in range(count)],
-        ambiguous=ambiguous.rows_of(0),
-        rivals=_rivals(result),
-        overlap=overlap / np.maximum(mass, 1e-300)[:, None] if overlap.size else None,
+        typical=[[rows[n] for n in own if n in rows] for own in found.typical.numbers.tolist()],
+        ambiguous=[rows[n] for n in found.ambiguous.numbers[0].tolist() if n in rows],
+        rivals=_rivals(result, records.engine.backend),
+        overlap=overlap,
         n_ambiguous=tally.n_ambiguous,
         n_unassigned=tally.n_noise + tally.n_empty,
+        warnings=found.drift.notes() if found.drift else [],
     )
 
 
-def cores(model: Any, X: Any, min_membership: float = CORE_MEMBERSHIP) -> list[list[tuple]]:
-    """List each cluster's members whose membership is above `min_membership`, strongest first.
-
-    A member is (name, membership). Its name is its cell in the first column of a file or a frame
-    that is not clustered and holds no categories; failing that, its row's number.
-    """
-    result = result_of(model)
-    found: list[list[tuple]] = [[] for _ in result.state.centers]
-    naming: list[str] | None = None
-    with closing(records_of(result, X).assigned(result)) as pieces:
-        for piece, cells in pieces:
-            first = piece.two_largest[0]
-            inside = (first > min_membership) & (piece.labels != NOISE)
-            names = (piece.offset + np.flatnonzero(inside)).tolist()
-            texts = []
-            for place, batch in cells:
-                naming = _naming_column(batch) if naming is None else naming
-                for column in naming:
-                    texts += batch[column].filter(from_numpy(inside[place])).to_pylist()
-            members = zip(texts or names, first[inside].tolist(), strict=True)
-            for label, member in zip(piece.labels[inside], members, strict=True):
-                found[label].append(member)
-    return [sorted(members, key=lambda member: -member[1]) for members in found]
-
-
-def _naming_column(batch: pa.RecordBatch) -> list[str]:
-    """Return the first column of text or whole numbers whose cells mostly differ, if any."""
-    for name, cells in zip(batch.schema.names, batch[:1000].columns, strict=True):
-        if not pa.types.is_floating(cells.type) and 2 * len(spellings(cells)[0]) > len(cells):
-            return [name]
-    return []
+def _read(result: Result, records: Records, shares: "_Shares") -> tuple[Findings, dict[int, Row]]:
+    """Make the pass. Return its findings, and by number the rows that they name."""
+    engine, total = records.engine, None
+    thread_rows = block_rows = most_rows(result, engine)
+    if result.state.centers.size <= MOST_SHARED:
+        thread_rows, block_rows = min(block_rows, THREAD_ROWS), BLOCK_PIECES * block_rows
+    numbers, held, cells = np.empty(0, np.int64), list[Rows](), dict[int, dict[str, Any]]()
+    with records.cells() as cells_of:
+        for offset, found, shown in engine.each(partial(look_at, result, thread_rows), block_rows):
+            labels, found.labels = np.concatenate(found.labels), []
+            numbers = np.concatenate([numbers, found.shown()])
+            total = found if total is None else total + found
+            kept = np.flatnonzero(np.isin(numbers, total.shown()))
+            numbers, held = numbers[kept], [Rows.joined([*held, shown]).select(kept)]
+            cells = {number: cells.get(number, {}) for number in numbers.tolist()}
+            for place, batch in cells_of(len(labels)):
+                shares.add(batch, labels[place])
+                ends = np.searchsorted(numbers, [offset + place.start, offset + place.stop])
+                inside = numbers[slice(*ends)]
+                records_inside = batch.take(from_numpy(inside - offset - place.start)).to_pylist()
+                cells.update(zip(inside.tolist(), records_inside, strict=True))
+    if total is None:
+        raise ValueError("There is nothing to describe: X has no rows.")
+    return total, _rows(result, engine.backend, held[0], cells) if cells else {}
 
 
-class _Best:
-    """The rows with the lowest scores in each group, among those below a limit."""
-
-    def __init__(self, n_groups: int, size: int, limit: float) -> None:
-        self._size = size
-        self._kept: list[list[tuple[float, Row]]] = [[] for _ in range(n_groups)]
-        # A row enters if it scores below its group's limit. The last is for group −1.
-        self._limits = np.append(np.full(n_groups, limit), -np.inf)
-
-    def offer(self, result: Result, piece: Assigned, groups: Any, scores: Floats) -> list[Row]:
-        """Take in the best rows of a piece, and return them. No `groups` means one group."""
-        places = np.flatnonzero(scores < self._limits.take(0 if groups is None else groups))
-        groups = np.zeros(len(places), np.intp) if groups is None else groups[places]
-        order = np.lexsort((scores[places], groups))
-        places, groups = places[order], groups[order]
-        best = np.arange(len(places)) - np.searchsorted(groups, groups) < self._size
-        places, groups = places[best], groups[best]
-        soft = None if piece.memberships is None else piece.memberships[places]
-        clusters, memberships = largest(piece.labels[places], soft, 2)
-        values, entered = in_raw_units(result, piece.rows[places]), []
-        for at, (place, group) in enumerate(zip(places.tolist(), groups, strict=True)):
-            pairs = zip(clusters[at].tolist(), memberships[at].tolist(), strict=True)
-            top = {cluster: value for cluster, value in pairs if cluster != NOISE}
-            entered.append(Row(piece.offset + place, top, values[at].astype(np.float64), {}))
-            kept = self._kept[group]
-            kept.append((scores[place], entered[-1]))
-            kept.sort(key=lambda pair: pair[0])
-            del kept[self._size :]
-            if len(kept) == self._size:
-                self._limits[group] = kept[-1][0]
-        return entered
-
-    def rows_of(self, group: int) -> list[Row]:
-        return [row for _, row in self._kept[group]]
-
-
-def _fill_cells(rows: list[Row], batch: pa.RecordBatch, offset: int) -> None:
-    for row in rows:
-        if 0 <= row.number - offset < len(batch):
-            row.cells.update(batch.slice(row.number - offset, 1).to_pylist()[0])
+def _rows(
+    result: Result, backend: Backend, held: Rows, cells: dict[int, dict[str, Any]]
+) -> dict[int, Row]:
+    tops = top_of_block(result, 2, backend, Block(held.values))
+    clusters, memberships = (np.concatenate(part).tolist() for part in zip(*tops, strict=True))
+    values = None if held.is_sparse else in_raw_units(result, held.values.astype(np.float64))
+    rows = {}
+    for at, (number, own) in enumerate(cells.items()):
+        top = {c: u for c, u in zip(clusters[at], memberships[at], strict=True) if c != NOISE}
+        rows[number] = Row(number, top, None if values is None else values[at], own)
+    return rows
 
 
 class _Shares:
@@ -254,12 +213,14 @@ class _Shares:
         return shares
 
 
-def _rivals(result: Result) -> NDArray[Any]:
+def _rivals(result: Result, backend: Backend) -> NDArray[Any]:
     """Return the cluster that each centre would join if its own were not there."""
-    state = replace(result.state.widened(), missing=False)
+    state = replace(for_centers(result.state).widened(), missing=False)
     centers, step, rivals = Block(result.centers), max(1, piece_rows(result) // 2), []
     for start in range(0, len(centers), step):
-        distances = np.nan_to_num(HOST.assign(centers.part(start, start + step), state, "squared"))
+        distances = np.nan_to_num(
+            backend.assign(centers.part(start, start + step), state, "squared")
+        )
         distances[np.arange(len(distances)), start + np.arange(len(distances))] = np.inf
         rivals.append(distances.argmin(axis=1))
     return np.concatenate(rivals) if len(centers) > 1 else np.array([NOISE])

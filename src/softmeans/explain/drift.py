@@ -1,15 +1,19 @@
 """Tell when new rows are unlike anything that a model saw, and in which columns."""
 
+from typing import Self
+
 import numpy as np
 
 from softmeans.encoding import in_raw_units
-from softmeans.explain.tally import Assigned
+from softmeans.explain.assigned import Assigned
 from softmeans.values import Extent, Floats, Result
 from softmeans.words import column_names, counted, figure, listed
 
 MARGIN = 0.5  # of a column's range, or of the farthest row's distance, that a new row may add
 RADII = 6  # how far a model that kept no extent is taken to reach, in its clusters' radii
 FEWEST_ROWS = 30  # fewer may all be small by chance
+MOVED_SHARE = 0.4  # of a column's values; of those like N fitted ones, 2 / (N + 1) lie outside
+SHRUNK = 0.5  # of the lower quartile; tells a change of units in a column that starts at 0
 MOST_NAMED = 6
 
 
@@ -21,8 +25,9 @@ class Span:
         self.reach, self.n_rows = 0.0, 0
 
     def add(self, piece: Assigned) -> None:
-        self.low = np.fmin(self.low, np.fmin.reduce(piece.rows))
-        self.high = np.fmax(self.high, np.fmax.reduce(piece.rows))
+        rows = piece.rows.dense()
+        self.low = np.fmin(self.low, np.fmin.reduce(rows))
+        self.high = np.fmax(self.high, np.fmax.reduce(rows))
         self.reach = max(self.reach, float(piece.nearest.max()))
         self.n_rows += len(piece.rows)
 
@@ -34,66 +39,83 @@ class Span:
 
 
 class Drift(Span):
-    """Counts the rows that lie well outside a model's extent."""
+    """Counts the rows that lie outside a model's extent, and those that lie well outside it."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.state.centers.shape[1])
         self._result, self._extent = result, result.extent or _likely_extent(result)
-        low, high = self._extent.low, self._extent.high
-        self._bounds = low - MARGIN * (high - low), high + MARGIN * (high - low)
         # Under such a metric a row's level is no matter, and only its distance can be far.
         self._by_column = not result.state.geometry.normalizes
-        self._outside, self.n_far = np.zeros(len(low), np.int64), 0
+        self._outside, self._far = np.zeros((2, len(self.low)), np.int64)
+        self.n_far = 0
 
     def add(self, piece: Assigned) -> None:
         super().add(piece)
-        (low, high), far = self._bounds, piece.nearest > (1 + MARGIN) ** 2 * self._extent.reach
-        if self._by_column and ((self.low < low) | (self.high > high)).any():
-            outside = (piece.rows < low) | (piece.rows > high)
-            self._outside += outside.sum(axis=0)
-            far |= outside.any(axis=1)
+        low, high = self._extent.low, self._extent.high
+        far = piece.nearest > (1 + MARGIN) ** 2 * self._extent.reach
+        odd = np.flatnonzero((self.low < low) | (self.high > high))
+        if self._by_column and len(odd):
+            rows, low, high = piece.rows.dense()[:, odd], low[odd], high[odd]
+            beyond = np.maximum(low - rows, rows - high)
+            # Stored as float32, a table's least and greatest values are a little different.
+            self._outside[odd] += (beyond > 1e-6 * np.maximum(-low, high)).sum(axis=0)
+            cells = beyond > np.maximum(MARGIN * (high - low), 1e-6 * np.maximum(-low, high))
+            self._far[odd] += cells.sum(axis=0)
+            far |= cells.any(axis=1)
         self.n_far += int(far.sum())
+
+    def merge(self, other: Self) -> None:
+        self.low, self.high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        for name in ("n_rows", "n_far", "_outside", "_far"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
     @property
     def far_columns(self) -> list[str]:
-        """The columns with values far outside the model's range; those with the most first."""
+        """The columns that the notes name; those with the most odd values first."""
         names = column_names(self._result)
-        return [names[column] for column in self._far_order()]
+        return [names[column] for column in dict.fromkeys(self._with_far() + self._moved())]
 
     def notes(self) -> list[str]:
-        """Say what is far, and whether whole columns have shrunk, as from cents to dollars."""
-        names, extent, notes = column_names(self._result), self._extent, []
-        ends = np.array([self.low, self.high, extent.low, extent.high])
-        ends = in_raw_units(self._result, ends).T
-        seen = "saw" if self._result.extent else "covers about"
-
-        def ranges(columns: list[int]) -> str:
-            said = [
-                "\n  {}: {} to {}, where the model {} {} to {}".format(
-                    names[at], *map(figure, ends[at, :2]), seen, *map(figure, ends[at, 2:])
-                )
-                for at in columns[:MOST_NAMED]
-            ]
-            rest = [names[at] for at in columns[MOST_NAMED:]]
-            return "".join(said) + f"\n  also {listed(rest, 5)}" * bool(rest)
-
+        """Say how many rows are far, and which whole columns have moved, as by other units."""
+        notes, far = [], self._with_far()
         if self.n_far:
             notes.append(
                 f"{self.n_far:,} of {counted(self.n_rows, 'row')} lie{'s' * (self.n_far == 1)} far "
                 "from anything that the model saw, where its clusters mean little. Check the "
-                f"units, or fit again.{ranges(self._far_order())}"
+                f"units, or fit again.{self._ranges(far)}"
             )
-        shrunk = (self.low < self.high) & (self.high < extent.quartile) & (self.low < extent.low)
-        if self._by_column and self.n_rows >= FEWEST_ROWS and shrunk.any():
+        if moved := [at for at in self._moved() if 2 * self._far[at] < self.n_rows]:
             notes.append(
-                "In some columns every value is among the lowest that the model saw, or below "
-                f"them. Check the units.{ranges(np.flatnonzero(shrunk).tolist())}"
+                "In some columns the values as a whole are far above or below those that the "
+                f"model saw. Check the units, or fit again.{self._ranges(moved)}"
             )
         return notes
 
-    def _far_order(self) -> list[int]:
-        order = np.argsort(-self._outside, kind="stable")
-        return order[: np.count_nonzero(self._outside)].tolist()
+    def _with_far(self) -> list[int]:
+        return np.argsort(-self._far, kind="stable")[: np.count_nonzero(self._far)].tolist()
+
+    def _moved(self) -> list[int]:
+        """Return the columns with many values outside the model's range, or with only low ones."""
+        if not self._by_column or self.n_rows < FEWEST_ROWS:
+            return []
+        extent = self._extent
+        shrunk = (self.low < self.high) & (self.high < extent.quartile)
+        shrunk &= (self.low < extent.low) | (np.abs(self.high) < SHRUNK * extent.quartile)
+        return np.flatnonzero(shrunk | (self._outside > MOVED_SHARE * self.n_rows)).tolist()
+
+    def _ranges(self, columns: list[int]) -> str:
+        names, extent = column_names(self._result), self._extent
+        ends = np.array([self.low, self.high, extent.low, extent.high])
+        ends = in_raw_units(self._result, ends).T
+        seen = "saw" if self._result.extent else "covers about"
+        said = [
+            "\n  {}: {} to {}, where the model {} {} to {}".format(
+                names[at], *map(figure, ends[at, :2]), seen, *map(figure, ends[at, 2:])
+            )
+            for at in columns[:MOST_NAMED]
+        ]
+        rest = [names[at] for at in columns[MOST_NAMED:]]
+        return "".join(said) + f"\n  also {listed(rest, 5)}" * bool(rest)
 
 
 def _likely_extent(result: Result) -> Extent:

@@ -1,8 +1,8 @@
 """Rows together with the cells that a model does not cluster: names, texts and categories."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,7 +14,6 @@ from softmeans.data import in_memory, is_path
 from softmeans.data.batch import has_named_columns
 from softmeans.encoding import number_columns
 from softmeans.engine import Engine
-from softmeans.explain.tally import Assigned, assignments
 from softmeans.io.tables.base import Reading
 from softmeans.io.tables.categories import Batches, Beside, other_cells
 from softmeans.io.tables.opening import open_table
@@ -30,17 +29,18 @@ class Records:
     engine: Engine
     read_others: Callable[[], Batches] | None = None
 
-    def assigned(self, result: Result) -> Generator[tuple[Assigned, Cells], None, None]:
-        """Make one pass. Each piece's cells must be read to their end before the next piece."""
+    @contextmanager
+    def cells(self) -> Iterator[Callable[[int], Cells]]:
+        """Yield a function that gives the cells of the next n rows, which must all be read."""
         with ExitStack() as cleanup:
             batches: Iterator[pa.RecordBatch] = iter(())
             if self.read_others is not None:
                 batches = map(_plain, cleanup.enter_context(closing(self.read_others())))
             first = next(batches, None)
-            has_cells = first is not None and first.num_columns > 0
-            beside = Beside(chain([first], batches), "The table") if has_cells else None
-            for piece in assignments(result, self.engine):
-                yield piece, beside.next_rows(len(piece.rows)) if beside else ()
+            if first is None or not first.num_columns:
+                yield lambda count: ()
+            else:
+                yield Beside(chain([first], batches), "The table").next_rows
 
 
 def records_of(result: Result, data: Any, repeated: bool = False) -> Records:

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans import solver
-from softmeans.data.rows import HOST
 from softmeans.engine import open_engine
-from softmeans.explain.sample import Drawn, draw_rows
-from softmeans.streaming import result_of
-from softmeans.values import NOISE, Block, Floats, Result
+from softmeans.explain.sample import Drawn, draw_rows, sample_size
+from softmeans.streaming import engine_for, result_of
+from softmeans.values import NOISE, Floats, Result
 
 N_RESAMPLES = 25
 ROWS_PER_CLUSTER = 30  # the least that a sample has on average, however many the clusters
@@ -44,8 +43,9 @@ def stability(model: Any, X: Any, n_resamples: int = N_RESAMPLES, random_state: 
     if not isinstance(n_resamples, Integral) or n_resamples < 1:
         raise ValueError(f"n_resamples must be an integer ≥ 1; got {n_resamples!r}.")
     count = len(result.state.centers)
-    drawn = draw_rows([result], None, X, least_rows=max(200, ROWS_PER_CLUSTER * count))
-    return _mean_jaccard(result, drawn, int(n_resamples), np.random.default_rng(random_state))
+    engine, rng = engine_for(result, X), np.random.default_rng(random_state)
+    size = max(sample_size(engine.row_bytes // engine.dtype.itemsize), ROWS_PER_CLUSTER * count)
+    return _mean_jaccard(result, draw_rows([result], None, engine, size), int(n_resamples), rng)
 
 
 def _mean_jaccard(
@@ -54,7 +54,9 @@ def _mean_jaccard(
     count, labels = len(result.state.centers), drawn.groups + NOISE
     # A small cluster has more than its share of the sample, and its rows stand for fewer.
     weights = drawn.weights * (drawn.counts[0] / np.maximum(drawn.drawn_counts, 1))[drawn.groups]
-    kinds = np.unique(np.nan_to_num(drawn.rows), axis=0, return_inverse=True)[1].ravel()
+    keys = drawn.held.keys(result.state.geometry.canonical)
+    places = {key: place for place, key in enumerate(keys)}
+    kinds = np.array([places[key] for key in keys])
     init = result.params.init if isinstance(result.params.init, str) else "k-means++"
     params = replace(result.params, init=init, checkpoint=None, verbose=False)
     params = replace(params, m=result.state.m) if params.given_m is None else params
@@ -62,13 +64,17 @@ def _mean_jaccard(
     for _ in range(n_resamples):
         copies = np.bincount(rng.choice(np.flatnonzero(weights), len(weights)), None, len(weights))
         inside = copies > 0
-        rows, n_distinct = drawn.rows[inside], len(np.unique(kinds[inside]))
+        rows, n_distinct = (
+            drawn.held.select(np.flatnonzero(inside)).values,
+            len(np.unique(kinds[inside])),
+        )
         params = replace(
             params, n_clusters=min(count, n_distinct), random_state=int(rng.integers(2**31))
         )
         with warnings.catch_warnings(action="ignore"):  # a poor fit shows as poor agreement
-            again = solver.fit(open_engine(rows, (copies * weights)[inside], params), params)
-        theirs = solver.predict(again, Block(rows), "labels", HOST)
+            resampled = open_engine(rows, (copies * weights)[inside], params)
+            again = solver.fit(resampled, params)
+        theirs = solver.predict_all(again, resampled, "labels")
         best, present = _best_jaccard(labels[inside], theirs, weights[inside], count)
         total += best
         seen += present

@@ -3,14 +3,15 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.backends import Backend, on_device
-from softmeans.data.rows import HOST, Rows
+from softmeans.backends import Backend
+from softmeans.data.rows import Rows
+from softmeans.explain.assigned import rows_of
 from softmeans.solver.predict import predict
 from softmeans.streaming import engine_for
 from softmeans.values import NOISE, Block, Floats, Result
@@ -31,7 +32,7 @@ class Drawn:
 
     size: int
     floor: int
-    rows: NDArray[Any]
+    held: Rows
     weights: Floats
     keys: Floats
     groups: NDArray[Any]
@@ -42,7 +43,7 @@ class Drawn:
         both = Drawn(
             self.size,
             self.floor,
-            np.concatenate([self.rows, other.rows]),
+            Rows.joined([self.held, other.held]),
             np.concatenate([self.weights, other.weights]),
             np.concatenate([self.keys, other.keys]),
             np.concatenate([self.groups, other.groups]),
@@ -51,18 +52,22 @@ class Drawn:
         )
         return both.thinned()
 
+    @cached_property
+    def rows(self) -> NDArray[Any]:
+        return self.held.dense()
+
     @property
     def n_rows(self) -> int:
         return int(self.counts[0].sum())
 
     @property
     def is_sample(self) -> bool:
-        return len(self.rows) < self.n_rows
+        return len(self.held) < self.n_rows
 
     @property
     def extent(self) -> str:
         """How many rows are drawn, in words."""
-        return f"{len(self.rows):,} of " * self.is_sample + counted(self.n_rows, "row")
+        return f"{len(self.held):,} of " * self.is_sample + counted(self.n_rows, "row")
 
     @property
     def drawn_counts(self) -> NDArray[Any]:
@@ -82,26 +87,34 @@ class Drawn:
         wanted = np.arange(len(order)) < self.size
         wanted[by_group[rank < self.floor]] = True
         kept = order[wanted]
-        parts = self.rows[kept], self.weights[kept], self.keys[kept], self.groups[kept]
+        parts = self.held.select(kept), self.weights[kept], self.keys[kept], self.groups[kept]
         return Drawn(self.size, self.floor, *parts, self.counts, self.n_different)
 
 
 def draw_rows(
-    results: Sequence[Result], matches: Sequence[NDArray[Any]] | None, X: Any, least_rows: int = 200
+    results: Sequence[Result],
+    matches: Sequence[NDArray[Any]] | None,
+    X: Any,
+    size: int | None = None,
 ) -> Drawn:
     """Sample X. `matches[i][label]` is the last model's label for model i's, if comparable.
 
     A row's key depends on its index alone, so the same rows give the same picture from any source.
     """
     n_clusters, n_features = results[-1].state.centers.shape
-    size = max(min(MOST_VALUES // n_features, MOST_ROWS), least_rows)
+    size = size or sample_size(n_features)
     floor = int(np.clip(size // n_clusters, 3, ROWS_PER_GROUP))
     engine = engine_for(results[-1], X)
     task = partial(_draw_piece, results, matches, size, floor)
     drawn = reduce(operator.add, engine.each(task, PIECE_ROWS))
-    if not len(drawn.rows):
+    if not len(drawn.held):
         raise ValueError("There is nothing to show: every value of X is missing.")
     return drawn
+
+
+def sample_size(row_values: int) -> int:
+    """Return how many rows to draw, if each holds this many values."""
+    return max(min(MOST_VALUES // row_values, MOST_ROWS), 200)
 
 
 def _draw_piece(
@@ -115,7 +128,7 @@ def _draw_piece(
     labels = [backend.to_host(predict(result, block, "labels", backend)) for result in results]
     keys = np.random.Generator(np.random.PCG64(0).advance(block.offset)).random(len(block))
     indices = np.arange(len(block))
-    rows = Rows(block.rows, backend if on_device(block.rows) else HOST)
+    rows = rows_of(block, backend)
     with backend.working():
         empty = rows.all_missing()
     if empty is not None:  # a row with no values has no place
@@ -135,5 +148,5 @@ def _draw_piece(
     near = np.flatnonzero(keys < bounds[groups])
     kept = indices[near]
     weights = np.ones(len(kept)) if block.weights is None else backend.to_host(block.weights)[kept]
-    parts = rows.select(kept).dense(), weights.astype(np.float64), keys[near], groups[near]
+    parts = rows.select(kept).on_host(), weights.astype(np.float64), keys[near], groups[near]
     return Drawn(size, floor, *parts, counts, int(sizes[-1])).thinned()

@@ -12,7 +12,8 @@ import numpy as np
 from softmeans import words
 from softmeans.data import is_path
 from softmeans.explain import resampling
-from softmeans.explain.description import Description, cores, describe
+from softmeans.explain.description import Description, describe
+from softmeans.explain.members import cores
 from softmeans.explain.records import Records, records_of
 from softmeans.explain.sample import Drawn, draw_rows
 from softmeans.extras import require
@@ -75,7 +76,7 @@ def write_page(
     page = environment.from_string(template).render(
         title=title,
         model=_model_in_words(result),
-        notes=notes,
+        notes=list(dict.fromkeys([*found.warnings, *notes])),
         found=found,
         shown=shown,
         columns=np.sort(strongest).tolist(),
