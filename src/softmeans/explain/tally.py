@@ -26,8 +26,13 @@ class ColumnSums:
     def add(self, rows: NDArray[Any], labels: NDArray[Any]) -> None:
         rows = rows.view()
         rows.flags.writeable = False  # so that writable and read-only rows share one compilation
-        totals = self._sums, self._gaps, self._squares
-        self.has_gaps |= compiled(_add_rows)(rows, labels, self._origin, self._scale, *totals)
+        given, squares = (rows, labels, self._origin, self._scale), np.zeros_like(self._squares)
+        compiled(_add_rows)(*given, self._sums, squares)
+        if np.isnan(squares).any():
+            self.has_gaps = True
+            compiled(_add_gaps)(*given, self._gaps, self._squares)
+        else:
+            self._squares += squares
 
     def add_sparse(self, rows: Rows, packed: Floats, labels: NDArray[Any]) -> None:
         """Add sparse rows, with the values in `packed` in place of their own."""
@@ -135,22 +140,24 @@ def _count(labels: Any, first: Any, second: Any, sizes: Any, cores: Any) -> int:
     return n_ambiguous
 
 
-def _add_rows(
-    rows: Any, labels: Any, origin: Any, scale: Any, sums: Any, gaps: Any, squares: Any
-) -> bool:
-    # Gaps are counted apart, so that the first loop has no branch and works on vectors.
-    n_gaps, flat = 0, rows.ravel()
-    for at in range(len(flat)):
-        n_gaps += flat[at] != flat[at]
+def _add_rows(rows: Any, labels: Any, origin: Any, scale: Any, sums: Any, squares: Any) -> None:
+    """A gap adds nothing to the sums, and makes its column's squares NaN."""
+    for i in range(len(rows)):
+        if labels[i] < 0:
+            continue
+        label = np.uint64(labels[i])  # unsigned, or checks for a negative index would stop vectors
+        for j in range(rows.shape[1]):
+            value = (rows[i, j] - origin[j]) * scale[j]
+            sums[label, j] += value if value == value else 0.0
+            squares[j] += value * value
+
+
+def _add_gaps(rows: Any, labels: Any, origin: Any, scale: Any, gaps: Any, squares: Any) -> None:
     for i in range(len(rows)):
         if labels[i] < 0:
             continue
         label = np.uint64(labels[i])
         for j in range(rows.shape[1]):
             value = (rows[i, j] - origin[j]) * scale[j]
-            value = value if value == value else 0.0
-            sums[label, j] += value
-            squares[j] += value * value
-        for j in range(rows.shape[1] if n_gaps else 0):
-            gaps[label, j] += rows[i, j] != rows[i, j]
-    return n_gaps > 0
+            gaps[label, j] += value != value
+            squares[j] += value * value if value == value else 0.0
