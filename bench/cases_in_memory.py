@@ -68,10 +68,36 @@ def models():
     ours["noise cluster"] = textbook(noise_distance=20)
     ours["a tenth missing"] = with_missing_values
     ours["fuzzy and possibilistic"] = textbook(kind=softmeans.PossibilisticCMeans)
-    ellipsoids = {"Gustafson-Kessel": textbook(kind=softmeans.GustafsonKessel)}
+    shaped = {"Gustafson-Kessel": textbook(kind=softmeans.GustafsonKessel)}
     peer = from_start(peers.package_run, package=peers.fuzzy_c_means, kind="GK")
     return iteration_jobs("models", cases, ours) + iteration_jobs(
-        "models", cases, ellipsoids, {"the same by fuzzy-c-means": peer}, lengths=(1, 3)
+        "models", cases, shaped, {"the same by fuzzy-c-means": peer}, lengths=(1, 3)
+    )
+
+
+def family():
+    """The models that have no m, beside one whose powers are general: 1 / (m − 1) is not whole."""
+    cases = shapes(rows_and_start, (2**21, 3, 8), (2**20, 16, 16), (2**18, 32, 64))
+    ours = {
+        "FuzzyCMeans, m = 1.3": textbook(m=1.3),
+        "the same by correlation": textbook(m=1.3, metric="correlation"),
+        "SoftKMeans": from_start(textbook_run, kind=softmeans.SoftKMeans, temperature=2, **ON_CPU),
+        "PolynomialCMeans": from_start(
+            textbook_run, kind=softmeans.PolynomialCMeans, beta=0.5, **ON_CPU
+        ),
+    }
+    return iteration_jobs("family", cases, ours)
+
+
+def ellipsoids():
+    cases = shapes(rows_and_start, (2**19, 3, 8), (2**17, 16, 16), (2**15, 32, 64))
+    ours = {
+        "GustafsonKessel": textbook(kind=softmeans.GustafsonKessel),
+        "GathGeva": from_start(textbook_run, kind=softmeans.GathGeva, **ON_CPU),
+    }
+    theirs = {"scikit-learn GaussianMixture": from_start(peers.gaussian_mixture_run)}
+    return iteration_jobs("ellipsoids", cases, ours) + iteration_jobs(
+        "ellipsoids", cases, peers=theirs, lengths=(1, 3)
     )
 
 
@@ -225,5 +251,5 @@ def images():
 
 
 PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
-SUITES = few, many, tiny, iteration, growth, models, drop_in, calls, images
+SUITES = few, many, tiny, iteration, growth, models, family, ellipsoids, drop_in, calls, images
 JOBS = [job for suite in SUITES for job in suite()]

@@ -6,6 +6,7 @@ centres and labels.
 """
 
 import os
+import warnings
 from functools import cache
 from unittest import mock
 
@@ -13,6 +14,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from settings import THREADS
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_info
 
 
@@ -60,6 +63,19 @@ def super_k_means_fit(table, seed, hierarchical):
         return centers, model.assign_training_points(rows, centers)
 
     return fit
+
+
+def gaussian_mixture_run(rows, start):
+    """In float64, as `GathGeva` is, and with no k-means before the iterations."""
+    rows, options = rows.astype(np.float64), {"init_params": "random_from_data", "tol": 0}
+    options |= {"precisions_init": np.tile(np.eye(rows.shape[1]), (len(start), 1, 1))}
+
+    def run(max_iter):
+        model = GaussianMixture(len(start), max_iter=max_iter, means_init=start, **options)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return model.fit(rows).n_iter_
+
+    return run
 
 
 def fuzzy_c_means(rows, start, m, kind="FCM"):

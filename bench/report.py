@@ -13,7 +13,7 @@ from settings import ROOT
 
 BUSY_CORES = 0.1  # other work beyond this slows the peers' OpenMP threads far more than ours
 IN_SECONDS = {"many", "cli", "large"}  # the other tables are in milliseconds
-WITH_MEANS = {"few", "many", "tiny", "iteration", "models", "dropin"}
+WITH_MEANS = {"few", "many", "tiny", "iteration", "models", "family", "ellipsoids", "dropin"}
 
 
 def load(runs):
