@@ -21,6 +21,7 @@ CHOICES = {
 }
 SOFTNESS_PARAMETERS = ("temperature", "beta")  # each is the `parameter` of a rule
 AUTO_TOL = 1e-4
+AUTO_RANDOM_RUNS = 10
 INITS = ("k-means++", "random", "random-partition")
 
 
@@ -39,7 +40,7 @@ class Params:
     noise_distance: float | Literal["auto"] | None = None
     classic: bool = False
     init: Any = "k-means++"
-    n_init: int = 1
+    n_init: int | Literal["auto"] = 1
     max_iter: int = 300
     tol: float | Literal["auto"] = "auto"
     stop: str = "centers"
@@ -92,6 +93,18 @@ class Params:
         return isinstance(self.init, str) and self.init == Params.init
 
     @property
+    def has_given_centers(self) -> bool:
+        """Whether `init` is an array."""
+        return not (isinstance(self.init, str) or callable(self.init))
+
+    @property
+    def n_runs(self) -> int:
+        """`n_init` as a number."""
+        if isinstance(self.n_init, str):
+            return 1 if self.is_seeded or self.has_given_centers else AUTO_RANDOM_RUNS
+        return self.n_init
+
+    @property
     def tolerance(self) -> float:
         """`tol` as a number. With "auto", a fit of many clusters has a rule of its own instead."""
         return AUTO_TOL if isinstance(self.tol, str) else self.tol
@@ -104,7 +117,9 @@ class Params:
         return size
 
     def _check_init(self) -> None:
-        rule = f"one of {INITS} or a finite array of shape (n_clusters, n_features)"
+        rule = f"one of {INITS}, a function or a finite array of shape (n_clusters, n_features)"
+        if callable(self.init):
+            return
         if isinstance(self.init, str):
             if self.init not in INITS:
                 raise _refusal("init", rule, self.init)
@@ -115,8 +130,8 @@ class Params:
             raise _refusal("init", rule, self.init) from None
         if centers.ndim != 2 or len(centers) != self.n_clusters:
             raise ValueError(
-                f"init must be {rule}; got shape {centers.shape} "
-                f"with n_clusters={self.n_clusters!r}."
+                f"init must be {rule}. The shape of the initial centers {centers.shape} does not "
+                f"match the number of clusters, n_clusters={self.n_clusters!r}."
             )
         if not np.isfinite(centers).all():
             raise ValueError(f"init must be {rule}; it holds NaN or infinity.")
@@ -226,7 +241,7 @@ _RANGES = {
         f'a number from 0 to {MOST_BETA} or "auto"',
     ),
     "classic": (lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
-    "n_init": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),
+    "n_init": (lambda n: _at_least(n, 1, Integral) or _is_auto(n), 'an integer ≥ 1 or "auto"'),
     "max_iter": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),
     "tol": (lambda tol: _is_auto(tol) or _at_least(tol, 0), 'a finite number ≥ 0 or "auto"'),
     "n_threads": (lambda n: n is None or _at_least(n, 1, Integral), "an integer ≥ 1 or None"),

@@ -218,13 +218,6 @@ def test_running_out_of_iterations(fcm):
     assert (model.converged_, model.n_iter_) == (False, 2)
 
 
-def test_sparse_input():
-    from scipy import sparse
-
-    with pytest.raises((TypeError, ValueError), match="toarray"):
-        FuzzyCMeans(3).fit(sparse.csr_array(IRIS))
-
-
 def test_a_masked_value_is_missing():
     mask = np.arange(600).reshape(150, 4) % 7 == 0
     found = FuzzyCMeans(3).fit(np.ma.array(np.where(mask, -999, IRIS), mask=mask))

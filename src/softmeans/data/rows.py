@@ -11,7 +11,7 @@ from softmeans.backends import Backend
 from softmeans.backends.cpu import CpuBackend
 from softmeans.backends.csr import Csr
 from softmeans.data.base import sparse_row_bytes
-from softmeans.values import Array, Floats, State
+from softmeans.values import Array, Floats, State, working_dtype
 
 HOST = CpuBackend(1)  # for a few rows or centres, which are not worth a thread or an upload
 
@@ -63,6 +63,10 @@ class Rows:
     def on_host(self, copy: bool = False) -> "Rows":
         """Return the rows in the host's memory; with `copy`, to keep beyond their block."""
         return Rows(self.dense().copy() if copy else self.dense())
+
+    def exported(self) -> Any:
+        """Return a copy for a user's function: floats, in a NumPy or a SciPy array."""
+        return self.dense().astype(working_dtype(self.values.dtype))
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
@@ -155,6 +159,9 @@ class SparseRows(Rows):
 
     def on_host(self, copy: bool = False) -> Rows:
         return self.select(np.arange(len(self))) if copy else Rows(self.values)
+
+    def exported(self) -> Any:
+        return self.values.to_scipy().copy()
 
     def packed(self) -> NDArray[Any]:
         rows, owners = self.values, self._owners()

@@ -196,9 +196,9 @@ class Engine:
 def fit_sweeps(params: Params) -> int:
     """Return about how often a fit sweeps all rows."""
     if params.tolerance == 0:
-        return params.n_init * params.max_iter + 1
+        return params.n_runs * params.max_iter + 1
     each = PLAIN_FIT_SWEEPS if params.solver == "bezdek" else SAMPLED_FIT_SWEEPS
-    return params.n_init * each
+    return params.n_runs * each
 
 
 def backend_for(

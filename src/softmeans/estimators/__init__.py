@@ -7,6 +7,7 @@ from softmeans.estimators.docstrings import documented
 from softmeans.estimators.fuzzifiers import PolynomialCMeans as PolynomialCMeans
 from softmeans.estimators.fuzzifiers import SoftKMeans as SoftKMeans
 from softmeans.estimators.gath_geva import GathGeva as GathGeva
+from softmeans.estimators.kmeans import KMeans as KMeans
 from softmeans.estimators.medoids import FuzzyCMedoids as FuzzyCMedoids
 from softmeans.params import Params
 from softmeans.values import Floats, Result
@@ -41,35 +42,6 @@ class FuzzyCMeans(Clusterer):
     _algorithm = "fcm"
 
     m: float | str = Params.m
-    metric: str = Params.metric
-    noise_distance: float | str | None = Params.noise_distance
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class KMeans(Clusterer):
-    """Hard k-means: `FuzzyCMeans` at m = 1, where each row belongs to its nearest centre alone.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from softmeans import KMeans
-    >>> model = KMeans(2).fit([[0], [1], [9], [10]])
-    >>> model.cluster_centers_.tolist()
-    [[0.5], [9.5]]
-    >>> model.predict([[2], [7]]).tolist()
-    [0, 1]
-    """
-
-    _algorithm = "kmeans"
-
     metric: str = Params.metric
     noise_distance: float | str | None = Params.noise_distance
 

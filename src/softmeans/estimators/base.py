@@ -28,7 +28,8 @@ from softmeans.solver import Learner, fit, partial_fit, predict_all, score
 from softmeans.solver.given import from_centers
 from softmeans.values import Array, Floats, Output, Result
 
-_PARAMETERS = {field.name for field in fields(Params)}
+# `KMeans` has an `algorithm` too, but in scikit-learn's sense.
+_PARAMETERS = {field.name for field in fields(Params)} - {"algorithm"}
 
 
 @dataclass(eq=False, repr=False)
@@ -41,7 +42,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     _: KW_ONLY
     init: Any = Params.init
     fixed_centers: Any = Params.fixed_centers
-    n_init: int = Params.n_init
+    n_init: int | str = Params.n_init
     max_iter: int = Params.max_iter
     tol: float | str = Params.tol
     stop: str = Params.stop
@@ -104,7 +105,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         params = self._params()
         engine = self._engine(X, sample_weight, params, reset=True)
-        self._adopt(fit(engine, params, init_memberships=init_memberships))
+        self._adopt(self._solve(engine, params, init_memberships))
         self._label(X, engine)
         return self
 
@@ -158,16 +159,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @cluster_centers_.setter
     def cluster_centers_(self, centers: Any) -> None:
-        state, centers = self._fitted().state, from_device(centers)
-        if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
-            raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
-        if self.result_.encoding is not None:
-            centers = self.result_.encoding.logged(centers)
-        self._adopt(replace(self.result_, state=state.moved(state.given_centers(centers))))
+        self._adopt(with_centers(self._fitted(), from_device(centers)))
 
     @classmethod
     def _from_result(cls, result: Result) -> Self:
-        estimator = cls(**{name: getattr(result.params, name) for name in cls._get_param_names()})
+        names = _PARAMETERS.intersection(cls._get_param_names())
+        estimator = cls(**{name: getattr(result.params, name) for name in names})
         estimator._adopt(result)
         return estimator
 
@@ -175,6 +172,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         given = {name: value for name, value in vars(self).items() if name in _PARAMETERS}
         given |= {name: from_device(given[name]) for name in ("init", "fixed_centers")}
         return Params(algorithm=self._algorithm, **given)
+
+    def _solve(self, engine: Engine, params: Params, init_memberships: Any) -> Result:
+        return fit(engine, params, init_memberships=init_memberships)
 
     def _fitted(self) -> Result:
         if not hasattr(self, "result_"):
@@ -248,3 +248,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             tags.input_tags.allow_nan = geometry.takes_missing
             tags.input_tags.sparse = geometry.kernel in SPARSE_METRICS
         return tags
+
+
+def with_centers(result: Result, centers: Any) -> Result:
+    """Return the model with a user's centres, which are in the input's units."""
+    state = result.state
+    if np.shape(centers) != state.centers.shape or not np.isfinite(centers).all():
+        raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
+    if result.encoding is not None:
+        centers = result.encoding.logged(centers)
+    return replace(result, state=state.moved(state.given_centers(centers)))

@@ -27,17 +27,20 @@ PARAMETERS = {
         Rows farther than this from every centre get the label -1, and hardly move a centre.""",
     "classic": """bool
         Use the form of Krishnapuram and Keller (1993), whose centres tend to coincide.""",
-    "init": """{"k-means++", "random", "random-partition"} or array of shape (C, D)
-        The first centres. An array keeps its order; otherwise clusters are sorted by centre.""",
+    "init": """{"k-means++", "random", "random-partition"}, array of shape (C, D) or callable
+        The first centres, or `init(X, n_clusters, random_state)` that returns them. These keep
+        their order; otherwise clusters are sorted by centre.""",
     "fixed_centers": """array of shape (k, D) or None
         The first k centres, which stay where they are while the others are fitted.""",
-    "n_init": """int
-        The number of starts. The run with the least objective is kept.""",
+    "n_init": """int or "auto"
+        The number of starts. The run with the least objective is kept. "auto" is 10 for a random
+        or callable `init`, and otherwise 1.""",
     "max_iter": """int
         The most iterations on all rows.""",
     "tol": """float or "auto"
-        The bound of the stopping rule. 0 runs exactly `max_iter` iterations. "auto" is 1e-4, but
-        from 100 clusters it stops at a step of a tenth of the centres' standard error.""",
+        The bound of the stopping rule. 0 runs `max_iter` iterations, though a hard fit by a
+        solver other than "bezdek" ends once nothing changes. "auto" is 1e-4, but from 100 clusters
+        it stops at a step of a tenth of the centres' standard error.""",
     "stop": """{"centers", "memberships"}
         What `tol` bounds: the centres' step, as a share of the rows' distance to their
         centres, or the Frobenius norm of the change in memberships.""",
@@ -56,6 +59,10 @@ PARAMETERS = {
         Seeds the samples and the first centres. None gives a new seed each time.""",
     "verbose": """bool
         Print progress on standard error.""",
+    "algorithm": """{"lloyd", "elkan"}
+        For programs written for scikit-learn. Both give one result, by the same code.""",
+    "copy_x": """bool
+        Likewise without effect: X is neither copied nor changed.""",
     "output": """{"distances", "memberships"}
         What `transform` returns.""",
 }

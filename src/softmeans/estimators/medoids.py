@@ -80,7 +80,7 @@ class FuzzyCMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     metric: Metric = Params.metric
     _: KW_ONLY
     metric_params: Mapping[str, Any] | None = None
-    n_init: int = Params.n_init
+    n_init: int | str = Params.n_init
     max_iter: int = Params.max_iter
     random_state: Any = Params.random_state
     output: str = Params.output

@@ -70,10 +70,12 @@ def plain(value: Any) -> Any:
         return plain(fields | {"softness": value.softness})
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not callable(value):
         return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # the fit has moved it on, so its state would not repeat the fit
+    if callable(value):
+        return Params.init  # only `init` can be a function, and a file holds no code
     if isinstance(value, np.dtype):
         return value.name
     if isinstance(value, os.PathLike):

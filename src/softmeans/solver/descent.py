@@ -78,7 +78,9 @@ def exact_stage(problem: Problem, engine: Engine) -> Stage:
         stop, above = loop.stop_on_memberships(params.tolerance, engine), math.inf
     elif problem.has_many_clusters and problem.mode.stops_within_error:
         stop = loop.stop_on_standard_error(problem.survey.n_positive)
-    stop = stop if stops_early else loop.never_stop
+    if not stops_early:  # a hard fit reaches its fixed point exactly, and would only repeat itself
+        settles = params.given_m == 1 and problem.mode.accelerates
+        stop = loop.stop_on_centers(0) if settles else loop.never_stop
     n_rows, cheaper = problem.survey.n_rows, engine if problem.mode.takes_shortcuts else None
     return Stage(engine, n_rows, stop, params.max_iter, above, True, stops_early, cheaper)
 

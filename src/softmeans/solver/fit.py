@@ -115,9 +115,9 @@ def _best_of_restarts(first: Start, run: Run, progress: Report | None) -> Run:
     A final rule has scales of its own in each run, so it follows the best run alone.
     """
     problem, shared = first.problem, run.point.state
-    if first.fixes_order or shared.rule != problem.params.rule.partition:
+    if first.is_given or shared.rule != problem.params.rule.partition:
         return run
-    for number in range(1, problem.params.n_init):
+    for number in range(1, problem.params.n_runs):
         state = replace(first, number=number, softness=shared.softness).state(shared.m)
         state = replace(state, noise=shared.noise)
         other = descend(stages_of(problem), state, Observer(progress))

@@ -18,8 +18,9 @@ def checked_centers(given: Any, name: str, like: State) -> Floats:
     centers, d = np.asarray(given, np.float64), like.centers.shape[1]
     if centers.shape[1] != d:
         raise ValueError(
-            f"{name} must have shape (n_clusters, n_features) = ({len(centers)}, {d}); "
-            f"got {centers.shape}."
+            f"{name} must have shape (n_clusters, n_features) = ({len(centers)}, {d}). "
+            f"The shape of the {'initial' if name == 'init' else 'given'} centers {centers.shape} "
+            "does not match the number of features of the data."
         )
     undefined = like.geometry.undefined(Rows(centers))
     if undefined is not None and undefined.any():

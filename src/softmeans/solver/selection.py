@@ -39,7 +39,7 @@ class Rating(NamedTuple):
 
 def _checked_counts(candidates: Iterable[int] | None, params: Params) -> list[int] | None:
     """Return the user's numbers of clusters in rising order, or raise ValueError."""
-    if not isinstance(params.init, str):
+    if params.has_given_centers:
         raise ValueError("An init array fixes the number of clusters; name a way to seed instead.")
     if candidates is None:
         return None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend, from_device
 from softmeans.data.rows import Rows
+from softmeans.data.sparse import is_sparse
 from softmeans.engine import Engine
 from softmeans.models.base import HardFit, hardened, unshaped
 from softmeans.solver import anchors, outliers, passes, seeding, swaps
@@ -39,6 +40,11 @@ class Start:
     def fixes_order(self) -> bool:
         """Whether the user gave centres or memberships, and so numbered the clusters."""
         return self.memberships is not None or not isinstance(self.problem.params.init, str)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether every run would have the same start."""
+        return self.memberships is not None or self.problem.params.has_given_centers
 
     @property
     def is_seeded(self) -> bool:
@@ -86,9 +92,19 @@ class Start:
             rng = problem.rng(RANDOM_START, self.number)
             state = draw(problem.samples[0], state, self.n_clusters, rng)
         else:
-            given = self._pinned(state.moved(checked_centers(params.init, "init", state)))
+            centers = self._called() if callable(params.init) else params.init
+            given = self._pinned(state.moved(checked_centers(centers, "init", state)))
             return params.geometry.start(self._without_duplicates(given))
         return self._pooled_shapes(self._without_duplicates(self._pinned(state)))
+
+    def _called(self) -> Any:
+        """Return what the user's function makes of all rows, or if not in memory, of a sample."""
+        problem, engine = self.problem, self.problem.engine
+        rows = (Sample.whole(engine) if engine.in_memory else problem.samples[0]).rows
+        generator = np.random.RandomState(problem.rng(RANDOM_START, self.number).integers(2**32))
+        centers = problem.params.init(rows.exported(), self.n_clusters, random_state=generator)
+        centers = centers.toarray() if is_sparse(centers) else from_device(centers)
+        return replace(problem.params, init=np.asarray(centers)).init  # which checks them
 
     def _softened(self, state: State, m: float) -> State:
         return replace(self.problem.softened(state, m), softness=self._softness)

@@ -143,8 +143,8 @@ def require_distinct_rows(
         if engine.n_features >= n_clusters:
             advice += f" With {engine.n_features} columns, the array may be transposed."
         raise ValueError(
-            f"There are {n_rows} rows (n_samples={n_rows}), fewer than "
-            f"n_clusters={n_clusters}. {advice}"
+            f"There are {n_rows} rows, fewer than n_clusters={n_clusters} "
+            f"(n_samples={n_rows} should be >= n_clusters). {advice}"
         )
     for rows in some.select(np.s_[:: len(some) // (4 * n_clusters) + 1]), some:
         if len(_distinct(rows, geometry)) >= n_clusters:

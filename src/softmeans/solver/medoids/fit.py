@@ -25,7 +25,7 @@ class MedoidFit(NamedTuple):
 def fit_medoids(among: Dissimilarities, weights: Floats, params: Params) -> MedoidFit:
     """Return the best of `n_init` runs, all at the first one's m."""
     seed, m, fits = seed_of(params.random_state), params.given_m, []
-    for number in range(params.n_init):
+    for number in range(params.n_runs):
         rng = np.random.default_rng((seed, number))
         sample = seeded(among, weights, int(params.n_clusters), rng)
         fit = _softest(sample, params) if m is None else _on_sample(sample, m, params)
