@@ -83,6 +83,11 @@ class Params:
         return models.ALGORITHMS[self.algorithm].m if self.m == "auto" else float(self.m)
 
     @property
+    def has_m(self) -> bool:
+        """Whether m means anything in this model."""
+        return models.ALGORITHMS[self.algorithm].m != models.UNUSED_M
+
+    @property
     def chooses_softness(self) -> bool:
         """Whether the rule has a parameter in place of m, which the fit is to choose."""
         return self.rule.parameter is not None and _is_auto(getattr(self, self.rule.parameter))
@@ -162,7 +167,7 @@ class Params:
         for name in set(SOFTNESS_PARAMETERS) - {own}:
             if getattr(self, name) != getattr(Params, name):
                 raise ValueError(f"{title} takes no {name}; leave it out.")
-        if algorithm.m == models.UNUSED_M and self.m != "auto":
+        if not self.has_m and self.m != "auto":
             raise ValueError(f"{title} takes no m; " + (f"set {own}." if own else "leave it out."))
         if algorithm.m is not None and self.m not in (algorithm.m, "auto"):
             raise ValueError(

@@ -28,10 +28,9 @@ def result_of(model: Any) -> Result:
     """Return an estimator's fitted model, without importing scikit-learn."""
     if isinstance(model, Result):
         return model
-    if not isinstance(getattr(model, "result_", None), Result):
+    if not hasattr(model, "result_"):
         raise ValueError(
-            f"This {type(model).__name__} is not a fitted softmeans model with centres. "
-            "Call fit first."
+            f"This {type(model).__name__} is not a fitted softmeans model. Call fit first."
         )
     return model._predictor()
 

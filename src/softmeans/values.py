@@ -215,6 +215,13 @@ class Result:
             np.copyto(centers[:k], given, where=state.frame.inward(given) == state.centers[:k])
         return centers
 
+    @property
+    def softness(self) -> dict[str, float | None]:
+        """m, or None if the model has none, and then any parameter in its place; by name."""
+        state, rule = self.state, self.state.rule
+        own = {} if rule.parameter is None else {rule.parameter: rule.softness_in_units(state)}
+        return {"m": state.m if self.params.has_m else None, **own}
+
     def reordered(self, order: NDArray[np.intp]) -> "Result":
         """Return the same model, whose cluster i is this one's cluster order[i]."""
         covariances = None if self.covariances is None else self.covariances[order]

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from softmeans.params import SOFTNESS_PARAMETERS
 from softmeans.values import Floats, Result
 
 LEAST_CONTRAST = 0.3  # standard deviations; a smaller difference sets nothing apart
@@ -23,6 +25,12 @@ def figure(value: float | None, digits: int = 6) -> str:
 def listed(names: Sequence[str], most: int = 15) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def softness_in_words(values: Mapping[str, Any], digits: int = 6) -> list[str]:
+    """Return a phrase such as "m = 2" if the values have a softness, as `Result.softness` may."""
+    names = [name for name in ("m", *SOFTNESS_PARAMETERS) if values.get(name) is not None]
+    return [f"{name} = {values[name]:.{digits}g}" for name in names]
 
 
 def column_names(result: Result) -> list[str]:

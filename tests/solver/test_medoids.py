@@ -157,8 +157,9 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
     path, model = tmp_path / "model.json", FuzzyCMedoids(2).fit(IRIS)
     with pytest.raises(ValueError, match="pickle"):
         softmeans.save(FuzzyCMedoids(2, metric=lambda a, b: abs(a - b)[0]).fit(IRIS[::9]), path)
-    with pytest.raises(TypeError, match="FuzzyCMedoids"):
-        softmeans.validity(model, IRIS)
+    for needs_means in softmeans.validity, softmeans.describe:
+        with pytest.raises(TypeError, match="centres are means"):
+            needs_means(model, IRIS)
     softmeans.save(model, path)
     with pytest.raises(ValueError, match="holds a FuzzyCMedoids"):
         load_result(path)

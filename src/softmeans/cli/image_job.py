@@ -66,7 +66,7 @@ def _describe(mapped: Mapped) -> Report:
         "spatial": found.spatial,
         "gains": None if gains is None else [float(gains.min()), float(gains.max())],
         "n_clusters": count,
-        "m": result.state.m,
+        **result.softness,
         "centers": result.centers,
         "sizes": mapped.sizes,
         **mapped.measures,

@@ -56,7 +56,7 @@ def describe_model(result: Result, tally: Tally) -> Report:
         "scale": "log" if encoding.log_units else scale,
         "categorical": list(encoding.categories),
         "n_clusters": len(result.centers),
-        "m": result.state.m,
+        **result.softness,
         "centers": in_raw_units(result, result.centers),
         "sizes": tally.sizes,
         "cores": tally.cores,

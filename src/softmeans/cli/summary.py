@@ -9,7 +9,7 @@ from rich.text import Text
 
 from softmeans.cli.terminal import console, printable
 from softmeans.models import ALGORITHMS
-from softmeans.words import counted, figure, high_and_low, listed
+from softmeans.words import counted, figure, high_and_low, listed, softness_in_words
 
 Report = dict[str, Any]
 
@@ -65,7 +65,7 @@ def show_input(report: Report) -> None:
 def model_in_words(report: Report) -> list[str]:
     algorithm = ALGORITHMS[report["algorithm"]]
     parts = [algorithm.title, counted(report["n_clusters"], "cluster")]
-    return parts + [f"m = {report['m']:g}"] * (algorithm.m is None)
+    return parts + softness_in_words(report) * (algorithm.m != 1)
 
 
 def show_clusters(report: Report) -> None:
@@ -81,12 +81,12 @@ def show_clusters(report: Report) -> None:
     ambiguous = f"{counted(report['n_ambiguous'], 'row')}, whose two largest memberships are close"
     apart = [f"{counted(report['n_noise'], 'row')} of noise"] * bool(report["n_noise"])
     apart += [f"{counted(report['n_empty'], 'row')} with no values"] * bool(report["n_empty"])
-    show_facts({"Ambiguous": ambiguous * (report["m"] > 1), "Cluster -1": " and ".join(apart)})
+    show_facts({"Ambiguous": ambiguous * (report["m"] != 1), "Cluster -1": " and ".join(apart)})
 
 
 def show_fit(report: Report) -> None:
     validity = report["validity"]
-    shown = [key for key in INDICES if report["m"] > 1 or key != "partition_coefficient"]
+    shown = [key for key in INDICES if report["m"] != 1 or key != "partition_coefficient"]
     ending = "converged in" if report["converged"] else "did not converge in"
     show_facts(
         {
@@ -152,7 +152,7 @@ def show_ending(report: Report, *written: Any) -> None:
 
 def _show_sizes(report: Report) -> None:
     """A line for each cluster; of many, for the largest."""
-    sizes, soft = report["sizes"], report["m"] > 1
+    sizes, soft = report["sizes"], report["m"] != 1
     largest = sorted(range(len(sizes)), key=lambda cluster: -sizes[cluster])[:_MOST_CLUSTERS]
     lines = []
     for i in largest if len(sizes) > _MOST_CLUSTERS else range(len(sizes)):

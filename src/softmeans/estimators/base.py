@@ -202,7 +202,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.n_clusters_, self.n_features_in_ = result.state.centers.shape
         self._n_features_out = self.n_clusters_
         self.objective_, self.backend_ = result.objective, result.backend
-        if models.ALGORITHMS[self._algorithm].m != models.UNUSED_M:
+        if result.params.has_m:
             self.m_ = result.state.m
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self.history_ = np.array(result.history)

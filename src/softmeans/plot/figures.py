@@ -8,6 +8,7 @@ from softmeans.io.atomic import StrPath, atomic_write
 from softmeans.models import ALGORITHMS
 from softmeans.values import Result
 from softmeans.words import counted as counted
+from softmeans.words import softness_in_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,7 @@ def panels(
 
 def describe(result: Result) -> str:
     algorithm = ALGORITHMS[result.params.algorithm]
-    return algorithm.title + f", m = {result.state.m:.3g}" * (algorithm.m is None)
+    return ", ".join([algorithm.title, *softness_in_words(result.softness, 3) * (algorithm.m != 1)])
 
 
 def counts_every_step(result: Result) -> bool:

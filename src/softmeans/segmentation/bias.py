@@ -185,6 +185,7 @@ def _gains_to_match(model: Result, rows: Floats, shared: bool) -> Floats:
     gains = ratio(np.abs(rows).mean(axis=0), mass @ np.abs(centers) / mass.sum())
     for _ in range(GAIN_STEPS):
         engine = open_engine(rows / gains, None, model.params, sweeps=1)
-        weights = solver.predict_all(model, engine, "memberships") ** model.state.m
+        memberships = solver.predict_all(model, engine, "memberships")
+        weights = model.state.rule.weights(memberships, model.state)
         gains = ratio(((weights @ centers) * rows).sum(axis=0), weights.sum(axis=0) @ centers**2)
     return gains

@@ -18,6 +18,7 @@ from softmeans.solver.prepare import Problem, prepare
 from softmeans.solver.starts import Start, checked_memberships
 from softmeans.solver.validity import indices
 from softmeans.values import Progress, Result
+from softmeans.words import softness_in_words
 
 SECONDS_BETWEEN_LINES = 0.5
 
@@ -141,7 +142,7 @@ def select(
         run = _best_of_restarts(start, _run(start, m, observer), progress)
         result = _result(start.problem, _with_final_rule(start.problem, run, observer))
         score, separated, _ = search.ratings[count]
-        row = {"n_clusters": count, "m": result.state.m, "objective": result.objective}
+        row = {"n_clusters": count, **result.softness, "objective": result.objective}
         row |= indices(start.problem.all_rows, result.state, search.sample)
         table.append(row | {"score": score, "separated": separated})
     return _fit(search.problem_for(search.best), search.best, progress), table
@@ -194,8 +195,9 @@ def _line_printer() -> Report:
 
 
 def _print_ending(result: Result) -> None:
+    figures = [*softness_in_words(result.softness, 4), f"objective {result.objective:.8g}"]
     print(
         f"{'converged' if result.converged else 'stopped'} after iteration {result.n_iter} on "
-        f"{result.backend}: m = {result.state.m:.4g}, objective {result.objective:.8g}",
+        f"{result.backend}: {', '.join(figures)}",
         file=sys.stderr,
     )
