@@ -56,6 +56,7 @@ class Params:
     beta: float | Literal["auto"] = "auto"
     fixed_centers: Any = None
     output: str = "distances"
+    half_life: float | None = None
 
     def __post_init__(self) -> None:
         of_models = {"algorithm": tuple(models.ALGORITHMS), "metric": models.metrics()}
@@ -245,6 +246,7 @@ _RANGES = {
         lambda beta: _is_auto(beta) or (_at_least(beta, 0) and beta <= MOST_BETA),
         f'a number from 0 to {MOST_BETA} or "auto"',
     ),
+    "half_life": (lambda n: n is None or _at_least(n, 1), "a finite number of rows ≥ 1, or None"),
     "classic": (lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
     "n_init": (lambda n: _at_least(n, 1, Integral) or _is_auto(n), 'an integer ≥ 1 or "auto"'),
     "max_iter": (lambda n: _at_least(n, 1, Integral), "an integer ≥ 1"),

@@ -187,6 +187,17 @@ class Extent:
 
 
 @dataclass(frozen=True, eq=False)
+class Summary:
+    """A bounded, weighted sample of a stream, and what has happened since it was last fitted."""
+
+    parts: tuple[Array, ...]  # its rows, on the host; joining them at each batch would be slow
+    weights: Floats  # of all parts
+    mean_cost: float  # J per unit of weight at that fit, in the users' units
+    recent_weight: float = 0.0  # of the rows since
+    surprise: float = 0.0  # what those added to J beyond the mean cost
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """A fitted model: enough to predict, to go on learning and to save."""
 
@@ -204,6 +215,7 @@ class Result:
     image: ImageSteps | None = None  # if the rows were pixels
     encoding: "Encoding | None" = None  # makes the input, which all else here is of, from a table
     extent: Extent | None = None
+    summary: Summary | None = None  # if `partial_fit` made the model
 
     @property
     def centers(self) -> Floats:

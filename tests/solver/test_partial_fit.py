@@ -4,6 +4,8 @@ import numpy as np
 import oracle
 import pytest
 from large_data import blobs, table
+from scipy.sparse import csr_array
+from sklearn.base import clone
 
 import softmeans
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans
@@ -61,10 +63,47 @@ def test_gustafson_kessel_learns_its_shapes_from_batches():
 
 
 def test_the_model_stops_growing():
-    x, model = blobs(40_000), FuzzyCMeans(3)
-    sizes = [len(pickle.dumps(learn(model, x, 2000))) for _ in range(3)]
-    assert max(sizes) - min(sizes) < 100
-    assert max(sizes) < 20_000
+    x, model = blobs(20_000), FuzzyCMeans(3)
+    sizes = [len(pickle.dumps(learn(model, x, 2000))) for _ in range(8)]
+    assert max(sizes) < 20_000 + 8192 * (x[0].nbytes + 8)  # the rows that it may keep, with weights
+
+
+@pytest.mark.parametrize("model", [KMeans(6), FuzzyCMeans(6, m=2)], ids=["hard", "fuzzy"])
+@pytest.mark.parametrize("order", ["column", "distance"])
+@pytest.mark.filterwarnings("ignore:Clusters merged")
+def test_sorted_rows_end_within_five_percent_across_saving(model, order, tmp_path):
+    x = overlapping(6, 5, 30_000)
+    x = x[np.argsort(x[:, 0] if order == "column" else (x * x).sum(axis=1))]
+
+    softmeans.save(learn(clone(model), x[:12_000], 1000), tmp_path / "model.json")
+    online = learn(softmeans.load(tmp_path / "model.json"), x[12_000:], 1000)
+
+    objective = oracle.one_pass(x, online.cluster_centers_, online.m_).objective
+    assert objective <= 1.05 * clone(model).fit(x).objective_
+
+
+@pytest.mark.parametrize("batch_rows", [250, 3000])
+@pytest.mark.parametrize(("half_life", "want"), [(None, 0.5), (3000, 2 / 3)])
+def test_a_row_counts_half_after_a_half_life(batch_rows, half_life, want):
+    x = np.repeat([0.0, 1.0], 3000)[:, None]
+    model = learn(KMeans(1, half_life=half_life), x, batch_rows)
+    assert model.cluster_centers_[0, 0] == pytest.approx(want, rel=1e-6)
+
+
+def test_with_a_half_life_a_new_cluster_takes_the_number_of_one_that_has_gone():
+    rng, model = np.random.default_rng(0), FuzzyCMeans(3, half_life=1000)
+    for corners in [[0, 10, 20]] * 10 + [[50, 10, 20]] * 15:
+        model.partial_fit(rng.choice(corners, (1000, 1)) + rng.normal(size=(1000, 1)))
+    np.testing.assert_allclose(model.cluster_centers_[:, 0], [50, 10, 20], atol=0.2)
+
+
+def test_sparse_batches_are_kept_and_saved(tmp_path):
+    x = overlapping(3, 20, 3000).clip(0)
+    x = x[np.argsort(x[:, 0])]
+    softmeans.save(KMeans(3).partial_fit(csr_array(x[:500])), tmp_path / "model.json")
+    model = softmeans.load(tmp_path / "model.json").partial_fit(csr_array(x[500:]))
+    objective = oracle.one_pass(x, model.cluster_centers_, 1).objective
+    assert objective <= 1.05 * KMeans(3).fit(x).objective_
 
 
 def test_learning_goes_on_after_saving_and_takes_arrow_batches(tmp_path):

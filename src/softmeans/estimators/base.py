@@ -24,7 +24,7 @@ from softmeans.engine import Engine, open_engine
 from softmeans.estimators.tables import checked_table
 from softmeans.params import Params, checked_choice
 from softmeans.raw import encoded
-from softmeans.solver import Learner, fit, partial_fit, predict_all, score
+from softmeans.solver import fit, partial_fit, predict_all, score
 from softmeans.solver.given import from_centers
 from softmeans.values import Array, Floats, Output, Result
 
@@ -51,6 +51,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_threads: int | None = Params.n_threads
     memory_limit: int | str = Params.memory_limit
     checkpoint: Any = Params.checkpoint
+    half_life: float | None = Params.half_life
     random_state: Any = Params.random_state
     verbose: bool = Params.verbose
     output: str = Params.output
@@ -110,12 +111,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch of shuffled rows; `objective_` and `labels_` are its own."""
+        """Learn from one more batch, in any order; `objective_` and `labels_` are its own."""
         params, fitted = self._params(), hasattr(self, "result_")
         engine = self._engine(X, sample_weight, params, reset=not fitted, sweeps=3)
-        learner = (self._learner or Learner(self.result_)) if fitted else None
-        learner = partial_fit(learner, engine, params)
-        self._adopt(learner.result, learner)
+        self._adopt(partial_fit(self.result_ if fitted else None, engine, params))
         self._label(X, engine)
         return self
 
@@ -196,9 +195,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             engine.columns = tuple(checker.feature_names_in_.tolist())
         return engine
 
-    def _adopt(self, result: Result, learner: Learner | None = None) -> None:
+    def _adopt(self, result: Result) -> None:
         self.result_: Result = result
-        self._learner: Learner | None = learner
         self.n_clusters_, self.n_features_in_ = result.state.centers.shape
         self._n_features_out = self.n_clusters_
         self.objective_, self.backend_ = result.objective, result.backend
@@ -257,4 +255,5 @@ def with_centers(result: Result, centers: Any) -> Result:
         raise ValueError(f"cluster_centers_ must be finite, of shape {state.centers.shape}.")
     if result.encoding is not None:
         centers = result.encoding.logged(centers)
-    return replace(result, state=state.moved(state.given_centers(centers)))
+    # With its summary, `partial_fit` would soon go back to the old centres.
+    return replace(result, state=state.moved(state.given_centers(centers)), summary=None)

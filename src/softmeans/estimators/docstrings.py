@@ -55,6 +55,8 @@ PARAMETERS = {
         The most memory spent on caching a file or an iterable, in bytes or with a unit.""",
     "checkpoint": """path or None
         A file that the fit writes as it goes, and resumes from.""",
+    "half_life": """float or None
+        In `partial_fit`, a row counts half after this many more. None forgets nothing.""",
     "random_state": """int, NumPy generator or None
         Seeds the samples and the first centres. None gives a new seed each time.""",
     "verbose": """bool

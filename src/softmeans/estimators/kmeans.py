@@ -13,7 +13,7 @@ from softmeans.engine import Engine
 from softmeans.estimators.base import Clusterer, with_centers
 from softmeans.estimators.docstrings import documented
 from softmeans.params import Params
-from softmeans.solver import Learner, fit
+from softmeans.solver import fit
 from softmeans.solver.survey import TooFewRows
 from softmeans.values import Array, Result
 
@@ -80,7 +80,7 @@ class KMeans(Clusterer):
 
     def _take_up_writes(self) -> None:
         if not np.array_equal(self._shown, self._unwritten):
-            self._result, self._learner = with_centers(self._result, self._shown), None
+            self._result = with_centers(self._result, self._shown)
             self._unwritten = self._shown.copy()
 
     def _params(self) -> Params:
@@ -109,8 +109,8 @@ class KMeans(Clusterer):
         )
         return _with_spare_centers(engine, params, n_distinct)
 
-    def _adopt(self, result: Result, learner: Learner | None = None) -> None:
-        super()._adopt(result, learner)
+    def _adopt(self, result: Result) -> None:
+        super()._adopt(result)
         self.inertia_ = self.objective_
         params = result.params
         if result.converged and self.n_iter_ < params.max_iter and params.solver != "bezdek":

@@ -23,9 +23,10 @@ from softmeans.io.document import (
     require,
     write_document,
 )
+from softmeans.io.saved_summary import plain_summary, read_summary
 from softmeans.models import geometry_named, rule_named
 from softmeans.params import Params
-from softmeans.values import Extent, Floats, Frame, ImageSteps, Result, State
+from softmeans.values import Extent, Floats, Frame, ImageSteps, Result, State, Summary
 
 MEDOIDS = "medoids"  # the section that `medoid_file` has in the place of all these
 
@@ -68,6 +69,8 @@ def plain(value: Any) -> Any:
         fields |= {"metric": value.geometry.name, "rule": value.rule.name}
         fields |= {"missing": value.missing, "noise": value.noise, "arrays": value.arrays}
         return plain(fields | {"softness": value.softness})
+    if isinstance(value, Summary):
+        return plain(plain_summary(value))
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if dataclasses.is_dataclass(value) and not callable(value):
@@ -169,6 +172,7 @@ SECTIONS: dict[str, Callable[[Document, int, int], Any]] = {
     "encoding": _encoding,
     "extent": _extent,
     "image": _image,
+    "summary": read_summary,
 }
 
 

@@ -5,13 +5,12 @@ Start reading at `fit.py`. Nothing here names a model: it asks the state's geome
 
 from softmeans.solver.diagnosis import CollapseWarning
 from softmeans.solver.fit import fit, select
-from softmeans.solver.online import Learner, partial_fit
+from softmeans.solver.online import partial_fit
 from softmeans.solver.predict import predict, predict_all, score
 from softmeans.solver.validity import validity
 
 __all__ = [
     "CollapseWarning",
-    "Learner",
     "fit",
     "partial_fit",
     "predict",

@@ -17,7 +17,7 @@ from softmeans.values import Block, Result
 # These say where a fit runs and when it stops, not where it is going.
 FREE_TO_CHANGE = frozenset(
     {"backend", "checkpoint", "max_iter", "memory_limit", "n_threads", "stop", "tol", "verbose"}
-) | {"output"}
+) | {"half_life", "output"}
 WORK_PER_WRITE = 20  # so writing takes at most 5% of a fit's time
 
 

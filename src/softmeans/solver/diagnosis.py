@@ -39,7 +39,20 @@ def require_room(params: Params, n_features: int, n_clusters: int) -> None:
         )
 
 
-def warn_if_unconverged(run: Run, params: Params) -> None:
+def warn(run: Run, start: Start, provisional: bool) -> None:
+    """Give a fit's warnings; if more rows are to come, only that the user's m merges clusters."""
+    problem, params = start.problem, start.problem.params
+    if not problem.mode.stops_early:
+        return
+    if not (provisional or problem.mode.is_quick):
+        _warn_if_unconverged(run, params)
+    if not provisional or params.given_m is not None:
+        _warn_if_collapsed(run, start)
+    if not provisional:
+        _warn_of_wild_rows(run, problem)
+
+
+def _warn_if_unconverged(run: Run, params: Params) -> None:
     """Warn unless the run reached a fixed point."""
     if run.ending == "converged":
         return
@@ -55,7 +68,7 @@ def warn_if_unconverged(run: Run, params: Params) -> None:
     warnings.warn(message, category, stacklevel=2)
 
 
-def warn_if_collapsed(run: Run, start: Start) -> None:
+def _warn_if_collapsed(run: Run, start: Start) -> None:
     """Warn if centres have merged or have no cluster of their own, and say how many have."""
     problem, state = start.problem, run.point.state
     if state.m == 1 or state.rule.centers_may_coincide:
@@ -91,7 +104,7 @@ def warn_if_collapsed(run: Run, start: Start) -> None:
     warnings.warn(message, CollapseWarning, stacklevel=2)
 
 
-def warn_of_wild_rows(run: Run, problem: Problem) -> None:
+def _warn_of_wild_rows(run: Run, problem: Problem) -> None:
     """Name the rows that are so far out that they take a centre from the real clusters."""
     wild = _wild_clusters(run.point, problem)
     if wild is None:

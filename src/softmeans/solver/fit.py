@@ -26,21 +26,26 @@ Report = Callable[[Progress], None]
 
 
 def fit(
-    engine: Engine, params: Params, progress: Report | None = None, init_memberships: Any = None
+    engine: Engine,
+    params: Params,
+    progress: Report | None = None,
+    init_memberships: Any = None,
+    provisional: bool = False,
 ) -> Result:
     """Fit a model to an engine's rows. `init_memberships`, (N, C), takes the place of `init`.
 
     `progress` is called after each iteration. Without it, `params.verbose` prints lines instead.
+    A `provisional` fit is one of a stream so far, so it warns only of what more rows will not mend.
     """
     printing = progress is None and params.verbose
     progress = _line_printer() if printing else progress
     if params.n_clusters != "auto":
         diagnosis.require_room(params, engine.n_features, int(params.n_clusters))
         problem = prepare(engine, params, int(params.n_clusters))
-        result = _fit(problem, problem.most_clusters, progress, init_memberships)
+        result = _fit(problem, problem.most_clusters, progress, init_memberships, provisional)
     elif init_memberships is None:
         search = selection.Search(engine, params, None)
-        result = _fit(search.problem_for(search.best), search.best, progress)
+        result = _fit(search.problem_for(search.best), search.best, progress, None, provisional)
     else:
         raise ValueError(
             'init_memberships fixes the number of clusters; replace n_clusters="auto".'
@@ -51,7 +56,11 @@ def fit(
 
 
 def _fit(
-    problem: Problem, n_clusters: int, progress: Report | None, memberships: Any = None
+    problem: Problem,
+    n_clusters: int,
+    progress: Report | None,
+    memberships: Any = None,
+    provisional: bool = False,
 ) -> Result:
     params = problem.params
     problem.require_rows_for(n_clusters)
@@ -69,11 +78,7 @@ def _fit(
 
     run = _with_final_rule(problem, _best_of_restarts(start, run, progress), observer)
 
-    if problem.mode.stops_early:
-        if not problem.mode.is_quick:
-            diagnosis.warn_if_unconverged(run, params)
-        diagnosis.warn_if_collapsed(run, start)
-        diagnosis.warn_of_wild_rows(run, problem)
+    diagnosis.warn(run, start, provisional)
     result = _result(problem, run) if start.fixes_order else _sorted(_result(problem, run))
     if checkpoint is not None:
         checkpoint.write(result, final=True)
