@@ -96,7 +96,8 @@ def _fuzzy_silhouette(sample: Sample, state: State) -> float:
     measured, widths = silhouettes(sample, state, labels)
     clarity = []
     for panel in np.array_split(measured, len(measured) * len(state.centers) // PANEL_VALUES + 1):
-        u = HOST.assign(Block(sample.rows.select(panel).values), state, "memberships")
+        part = Sample.of(sample.rows.select(panel), sample.weights[panel], sample.engine)
+        u = part.assign(state, "memberships")
         second, first = np.partition(u, -2, axis=1)[:, -2:].T
         clarity.append((first - second) * sample.weights[panel] / sample.weights.max())
     weights = np.concatenate(clarity)
