@@ -25,6 +25,7 @@ ROWS = "1.5,2,2024-01-31,'Zoë, alone',1\n% a remark\n?,3.5,2024-02-01,?,3\n7, 4
     [
         str.encode,
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
     ],
 )

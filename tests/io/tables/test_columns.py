@@ -30,6 +30,7 @@ def table(**columns):
         ("ENTREZID", RNG.integers(10**6, size=N), "an identifier"),
         ("Entrez Gene", RNG.integers(10**6, size=N // 2).repeat(2), "an identifier"),
         ("gene", RNG.integers(10**9, size=N), "an identifier"),
+        ("ORF", RNG.integers(10**9, size=N), "an identifier"),
         ("SUBJID", RNG.integers(10**9, size=N), "an identifier"),
         ("", RNG.integers(10**6, size=N), "an identifier"),
         ("", [*range(N // 2)] * 2, "an identifier"),
@@ -73,6 +74,13 @@ def test_codes_of_which_many_are_digits(load, code, count):
 def test_slips_in_a_measure_make_no_codes(load, numbers, slips):
     with pytest.raises(ValueError, match="cannot read"):
         load(table(mass=[*numbers[len(slips) :], *slips], x=MEASURE))
+
+
+@pytest.mark.parametrize("cell", ["(5.2)", "5.2-", "5.2 kg"])
+def test_a_number_in_another_notation_is_not_called_missing(load, cell):
+    with pytest.raises(ValueError, match="as plain numbers") as error:
+        load(table(change=[*MEASURE[1:], cell], x=MEASURE))
+    assert "--na" not in str(error.value)
 
 
 def test_a_chosen_column_of_text_is_pointed_to_categorical(load):

@@ -104,3 +104,49 @@ def test_an_axis_without_a_telling_label_reads_two_ways(load):
 def test_data_above_a_row_of_words_is_not_taken_for_remarks(load, content):
     with pytest.raises(ValueError, match="cannot read"):
         load(content)
+
+
+@pytest.mark.parametrize(
+    ("header", "width"),
+    [
+        ("gene,a,b\nTIME,0,10\n", 2),
+        ("gene,a,b,c\nTIME,30,0,10\n", 3),
+        ("gene,a,b,c\nTIME,0h,1h,4h\n", 3),
+        ("gene,a,b,c\nEWEIGHT,1,1,1\n", 3),
+        ("gene,a,b,c,d\nTIME,0,0,6,6\nreplicate,1,2,1,2\n", 4),
+        ("Price,a,b\nTicker,AAPL,AAPL\nDate,,\n", 2),
+        ("!Sample_title,x,y\n" + "!Sample_taxid,9606,9606\n" * 400 + "!table_begin\nID,a,b\n", 2),
+    ],
+)
+def test_headers_that_other_programs_write(load, header, width):
+    numbers = load(header + text(width, header=False))
+    assert numbers.names == list("abcd"[:width])
+    assert_array_equal(numbers.spool.read(), VALUES[:, :width])
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (",v,v,v,v\nt,0,10,20,40\ngene,,,,\n", ["v 0", "v 10", "v 20", "v 40"]),
+        (",T,T,T,C\n,0,10,20,0\n", ["T 0", "T 10", "T 20", "C"]),
+        (",T,,C,\ngene,2020,2021,2020,2021\n", ["T 2020", "T 2021", "C 2020", "C 2021"]),
+    ],
+)
+def test_a_lower_level_of_numbers(load, header, names):
+    numbers = load(header + text(4, header=False))
+    assert numbers.names == names
+    assert_array_equal(numbers.spool.read(), VALUES[:, :4])
+
+
+@pytest.mark.parametrize("row", ["0,0,0,0", "0,3,0,5", "0,1,0,1", "1,2,3,9"])
+def test_counts_below_repeated_names_are_data(load, row):
+    counts = np.random.default_rng(0).poisson(0.7, (60, 4))
+    rest = "".join(f"g{i},{','.join(map(str, values))}\n" for i, values in enumerate(counts))
+    assert load(f"gene,ctrl,ctrl,drug,drug\nfirst,{row}\n{rest}").n_rows == 61
+
+
+@pytest.mark.parametrize("word", ["ARROW1", "PAR1", "PAR1x", "GIF89a", "FEA1", "ORC", "MZ", "ID3"])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_first_name_may_be_a_formats_signature(load, word, delimiter):
+    content = f"{word}{delimiter}b\n" + text(2, delimiter, labelled=False, header=False)
+    assert load(content).names == [word, "b"]

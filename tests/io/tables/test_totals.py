@@ -22,7 +22,9 @@ def report(values, size, label):
     return text + line("Grand Total", values)
 
 
-@pytest.mark.parametrize("label", ["Total", "{} Total", "Subtotal for {}", "Summe {}"])
+@pytest.mark.parametrize(
+    "label", ["Total", "{} Total", "Subtotal for {}", "Summe {}", "{}-Sub-total", "小计"]
+)
 @pytest.mark.parametrize("size", [1, 2, 10])
 def test_subtotals_are_skipped(load, label, size):
     numbers = load(report(VALUES[:60], size, label))
@@ -51,6 +53,40 @@ def test_a_label_alone_makes_no_total(load):
     assert any('"Total Recall"' in note for note in numbers.table.notes)
 
 
+@pytest.mark.parametrize("size", [2, 10, 60])
+@pytest.mark.parametrize("above", [False, True])
+def test_totals_without_a_label_as_in_a_pivot_table(load, size, above):
+    lines = []
+    for group in VALUES[:60].reshape(-1, size, 3):
+        rows = [group.sum(axis=0), *group] if above else [*group, group.sum(axis=0)]
+        lines += [f"s,{x},{y},{z}\n" for x, y, z in rows]
+    assert_array_equal(load("site,x,y,z\n" + "".join(lines)).spool.read(), VALUES[:60])
+
+
+@pytest.mark.parametrize("factors", [(1, 1), (1, 2, 3), (3, 2, 1)])
+def test_repeats_and_price_lists_are_no_totals(load, factors):
+    lines = [f"{factor},{factor * price}\n" for price in VALUES[:20, 0] for factor in factors]
+    assert load("packs,price\n" + "".join(lines)).n_rows == len(lines)
+
+
+@pytest.mark.parametrize("highest", [1, 5, 50])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_category_named_total_keeps_its_rows(load, highest, seed):
+    rng = np.random.default_rng(seed)
+    kinds, scores = rng.choice(["Total hip", "Knee"], 100), rng.integers(highest + 1, size=(100, 2))
+    lines = [f"{kind},{a},{b}\n" for kind, (a, b) in zip(kinds, scores, strict=True)]
+    assert_array_equal(load("surgery,a,b\n" + "".join(lines)).spool.read(), scores)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "tail", "kept"), [(1, 1, 0), (1, 3, 0), (1, 4, 4), (0, 1, 1), (2, 1, 1)]
+)
+def test_a_few_lone_numbers_below_the_only_gap_are_notes(load, gaps, tail, kept):
+    lines = [f"s,{x},{y},{z}\n" for x, y, z in VALUES[:12]]
+    text = "".join([*lines[:6], "\n" * (gaps > 1), *lines[6:], "\n" * (gaps > 0)])
+    assert load("site,x,y,z\n" + text + "Threshold,0.05,,\n" * tail).n_rows == 12 + kept
+
+
 def test_subtotals_with_decimal_commas_under_a_column_of_years(load):
     numbers = load(
         "year;x;y\n2020;1,5;2\n2021;2,25;7\nTotal;3,75;9\n2022;4;1\n2023;1;3\nTotal;5;4\n"
@@ -65,6 +101,8 @@ def test_subtotals_with_decimal_commas_under_a_column_of_years(load):
         "Note,measured twice,by hand\n",
         ",,\nMeasured by Ana,,\n",
         ",see the log,\n",
+        "* p < 0.05,,\n",
+        "All,3,4\n",
         '\n"Two lines,\nof notes",,\n',
         "\nSource: a survey, page 2, 2024\n",
         ",,\nMedian,3,4\nSD,1,2\nRows:,12,\n",

@@ -20,7 +20,9 @@ _TYPES = {"date": "string", "integer": "real"}
 def is_arff(path: Path, label: str) -> bool:
     """Whether the first line that is no remark names a relation."""
     with open_text(path, label, "latin-1") as file:
-        lines = (line.strip(" \t\n\xef\xbb\xbf") for line in iter(lambda: file.readline(4096), ""))
+        # Without byte-order marks and zeros, these lines read alike in every encoding.
+        marked = iter(lambda: file.readline(1 << 16), "")
+        lines = (line.replace("\0", "").strip(" \t\n\xef\xbb\xbf\xfe\xff") for line in marked)
         first = next((line for line in lines if line and not line.startswith("%")), "")
     return bool(re.match(r"(?i)@relation\s", first))
 

@@ -43,7 +43,10 @@ UNIT = (
     r"|pcs|pp[mb]|hpa|m?bar|min|h|kwh|lbs?|in|ft|mph|usd|eur|gbp"
 )
 _QUANTITY = re.compile(rf"[-+]?[0-9.,]+\s?(?:{UNIT})|\([0-9.,]+\)|[0-9.,]+-", re.IGNORECASE)
-TOTAL = r"(?:grand |sub)?totals?(?: général)?|sum|summe|gesamt|totale|totaal|合计|合計|итого"
+TOTAL = (
+    r"(?:grand |sub[- ]?|sous-)?total[se]?(?: général)?|sum|(?:zwischen|gesamt)?summe|gesamt"
+    r"|(?:gesamt)?ergebnis|totaal|[合小总][计計]|汇总|итого?"
+)
 _BOUND = re.compile(r"[<>≤≥~]=? ?[0-9.,]+")
 
 
@@ -84,8 +87,7 @@ class Row:
 
     @classmethod
     def of(cls, line: int, cells: list[str], missing: frozenset[str], spaced: bool = False) -> Self:
-        comment = bool(cells) and cells[0].startswith(("# ", "##"))
-        if comment:
+        if comment := bool(cells and re.match(r"#[# ]|!\w+_", cells[0])):  # GEO has !Sample_title
             cells = [cells[0].lstrip("# "), *cells[1:]]
         kinds = [kind_of(cell, missing) for cell in cells]
         label = next((text for cell in cells if (text := cell.strip(SPACES))), "")

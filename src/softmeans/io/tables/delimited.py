@@ -22,7 +22,8 @@ from softmeans.io.tables.writer import PLAIN
 from softmeans.values import Floats
 
 _FOOTER_LINES = 200
-_SUM = re.compile(f"(?i)(?:{TOTAL}|average|mean):?$")
+_SUM = re.compile(f"(?i)(?:{TOTAL}|average|mean|(?-i:All)):?$")
+_PROSE = re.compile(r"^\W|: |\.$|( \S+){3}")
 _FIGURE = re.compile(rf"{_SUM.pattern}|.*[:=]|median|min(imum)?|max(imum)?|sd|st\.?d.*|count")
 
 
@@ -132,6 +133,7 @@ class TextTable(Table):
         """Of the rows below the last numbers, drop those from the first that is plainly no data."""
         end = cut = len(text := text.rstrip(SPACES.replace("\t", "")))
         numeric, width, missing = self.layout.numeric, self.layout.width, self.reading.missing
+        sparse = 0
         for _ in range(_FOOTER_LINES):
             start = text.rfind("\n", 0, end) + 1
             while (is_open := text.count('"', start, end) % 2) and 0 < start > end - 10_000:
@@ -140,13 +142,16 @@ class TextTable(Table):
             figure = width > 1 and _FIGURE.fullmatch(row.label) and row.label not in text[:start]
             kinds = [kind_of(row.cells[i], missing, True) for i in numeric if i < len(row.cells)]
             words, numbers = kinds.count(Kind.WORD), kinds.count(Kind.NUMBER)
-            if not start or is_open or (numbers and not words and not figure):
+            # A few rows with few numbers may be notes or data. Only a table's one gap tells which.
+            sparse += (is_data := bool(numbers and not words and not figure))
+            if not start or is_open or (is_data and 2 * numbers >= len(numeric)) or sparse > 3:
                 break
             note = not numbers and words + ("" in row.cells[:width]) > 1
-            heading = row.filled == 1 < width and (cut < len(text) or ": " in row.label)
+            heading = row.filled == 1 < width and (cut < len(text) or _PROSE.search(row.label))
             short = len(row.cells) < width and Kind.WORD in row.kinds and not numbers
-            apart = not row.filled or row.label == "```"
-            if apart or heading or short or note or (figure and _SUM.match(row.label)):
+            if not row.filled or row.label == "```":
+                cut = cut if sparse and text[start - 1 : end + 1] in text[:start] else start - 1
+            elif not sparse and (heading or short or note or (figure and _SUM.match(row.label))):
                 cut = start - 1
             end = start - 1
         line, below = first_line + text.count("\n", 0, cut), text[cut:].split("\n")

@@ -1,5 +1,6 @@
 """Open a table by what its first bytes say it is, whatever its name."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -36,7 +37,7 @@ def open_table(name: str, reading: Reading, cleanup: ExitStack) -> Table:
 
     if start.startswith(b"\x93NUMPY"):
         return NpyTable([Watch(path, label)], label, reading)
-    if start.startswith(b"PAR1") and not start[4:8].decode("latin-1").isprintable():
+    if re.match(rb"PAR1[^\0]*[\0-\x08\x0e-\x1f]", start):  # text may begin with PAR1 too
         return _parquet_table()([Watch(path, label)], label, reading)
     foreign.refuse_foreign_file(path, start, label)
     if start.startswith(_WORKBOOKS):

@@ -198,6 +198,8 @@ class ColumnParser:
             ways = f"The column holds text. Cluster by its categories with --categorical {name}"
         elif _PATTERNS[other].match(cell):
             ways += f", change the decimal mark with --decimal '{other}'"
+        elif kind_of(cell, frozenset(), True) is not kind_of(cell, frozenset()):  # "(5)", "5 kg"
+            ways = "Write the column as plain numbers, such as -5.2"
         elif len(cell) <= 60:
             ways += f", treat it as missing with --na {shlex.quote(cell)}"
         ways += f", or leave the column out with --exclude {name}."

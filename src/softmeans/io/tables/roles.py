@@ -15,7 +15,8 @@ _IDENTIFIER = re.compile(
 )
 # These also name measures (NO is a gas), so they count only where no value repeats.
 _SERIAL = re.compile(
-    r"^index$|\b(no|nr|num|number|idx|obs|row|key|code|serial|gene|probe|probeset)$"
+    r"^index$|\b(no|nr|num|number|idx|obs|row|key|code|serial|name|accession)$"
+    r"|\b(gene|probe|probeset|transcript|feature|orf|locus|locus ?link|ncbi|hgnc)$"
     r"|^\w\w+[^abclmopruv]id$"  # subjid, but not lipid or unpaid
 )
 _CATEGORY_WORDS = {"label", "class", "category", "type", "group", "cluster", "code", "region"}

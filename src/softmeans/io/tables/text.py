@@ -31,7 +31,9 @@ def find_encoding(path: Path, label: str) -> str:
     import chardet  # slow to import, and needed only for text
 
     with open_text(path, label, "latin-1") as file:
-        start = bytes(file.buffer.read(_DETECTED_BYTES)).translate(_BLANK_CONTROLS)
+        # In lower case, a first name such as ARROW1 is not taken for a format's signature.
+        start = bytes(file.buffer.read(1)).lower() + file.buffer.read(_DETECTED_BYTES)
+    start = start.translate(_BLANK_CONTROLS)
     found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError(
@@ -75,7 +77,7 @@ def read_head(file: io.TextIOWrapper, label: str) -> str:
         if not (line := read_line(file, label)) or len(lines) > 10_000:
             break
         lines.append(line)
-        if line.strip() and not line.startswith("#"):
+        if line.strip() and not line.startswith(("#", "!")):
             counted, size = counted + 1, size + len(line)
     return "".join(lines).removeprefix("\ufeff")
 

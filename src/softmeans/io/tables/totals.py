@@ -10,11 +10,9 @@ from softmeans.io.tables.cells import TOTAL
 from softmeans.io.tables.parsing import standard
 from softmeans.values import Floats
 
-_LABEL = rf"(?i)(^|\s)({TOTAL})(:|\s|$)"
-_DOUBT = (
-    "Rows such as {} do not add up, so they were read as data. If they are totals, delete them."
-)
-_MOST_GROUPS = 200  # that one total may span, unless it spans the table
+_LABEL = rf"(?i)(^|\PL)({TOTAL})(\PL|$)"
+_DOUBT = "Rows such as {} do not add up, so were read as data. If they are totals, delete them."
+_MOST_GROUPS, _MOST_ROWS = 200, 1000  # that one total may span, unless it spans the table
 
 
 class Totals:
@@ -22,50 +20,73 @@ class Totals:
 
     def __init__(self, width: int, numeric: list[int], mark: str) -> None:
         self._labels = [i for i in range(min(width, 3)) if i == 0 or i not in numeric]
-        self._summed, self._mark = numeric[-20:], mark
+        self._summed, self._mark, self.doubts = numeric[-20:], mark, list[str]()
         # The count and sums of the rows since the table's start, and since each labelled row.
         self._open = np.zeros((1, 1 + len(self._summed)))
-        self._started = self._found = False
-        self.doubts: list[str] = []
+        self._found: bool | None = None  # in the first batch; if not, the others are not searched
 
     def find(self, cells: list[pa.Array], is_last: bool) -> list[int]:
-        """Return the rows of totals in the next batch. A table's last row needs no label."""
-        if self._started and not self._found:
-            return []  # a table with none in its first batch is not searched further
-        whole_table, self._started = is_last and not self._started, True
+        """Return the rows of totals in the next batch. In a small table they need no label."""
+        rows = [] if self._found is False else self._labelled(cells)
+        if self._found is None:
+            # Where the word names a category, some of its many rows will add up by chance.
+            rows = rows if len(rows) >= 3 * len(self.doubts) else []
+            if is_last and len(rows) < 2 and (groups := self._unlabelled(cells)):
+                rows, self.doubts = groups, []
+            self._found = bool(rows)
+        return rows
+
+    def _labelled(self, cells: list[pa.Array]) -> list[int]:
         labels = {
             row: cells[i][row].as_py()
             for i in self._labels
             for row in pc.indices_nonzero(pc.match_substring_regex(cells[i], _LABEL)).to_pylist()
         }
-        tail = abs(self._values(cells, -20)[:, 1:])
-        many = len(tail) > 5 and tail.size >= 20  # fewer numbers may add up by chance
-        last = {len(cells[0]) - 1} if whole_table and many and not (tail > tail[-1]).any() else ()
-        if not (labels or last or self._found):
+        if not (labels or self._found):
             return []
-        values, start, rows = np.nan_to_num(self._values(cells)), 0, []
-        for at in sorted({*labels, *last}):
-            self._open += values[start:at].sum(axis=0)
-            if self._adds_up(values[at], at in labels):
-                self._found = True
+        values, start, rows = self._values(cells), 0, []
+        for at in sorted(labels):
+            self._open += np.nansum(values[start:at], axis=0)
+            # Means and shares do not add up, so half of the columns will do.
+            if _equal_sums(self._open, values[at], 0.5):
                 rows.append(at)
             else:
-                self._open += values[at]
-                self.doubts += [_DOUBT.format(quoted(labels[at]))] if at in labels else []
-            if len(self.doubts) > _MOST_GROUPS and not self._found:
+                self._open += np.nan_to_num(values[at])
+                self.doubts.append(_DOUBT.format(quoted(labels[at])))
+            if len(self.doubts) > _MOST_GROUPS + len(rows) and not self._found:
                 break
             recent, start = self._open[1:][-_MOST_GROUPS:], at + 1
             self._open = np.vstack([self._open[0], recent, np.zeros_like(values[at])])
-        self._open += values[start:].sum(axis=0)
+        self._open += np.nansum(values[start:], axis=0)
         return rows
 
-    def _adds_up(self, row: Floats, labelled: bool) -> bool:
-        sums, given = self._open if labelled else self._open[:1], np.flatnonzero(row)[1:]
-        equal = np.isclose(sums[:, given], row[given], rtol=1e-3, atol=0).sum(axis=1)
-        # Means and shares do not add up, so half of the columns will do for a labelled group.
-        needed = len(given) * np.where(labelled & (sums[:, 0] > 1), 0.5, 1)
-        return bool((equal >= np.maximum(needed, 1)).any())
+    def _unlabelled(self, cells: list[pa.Array]) -> list[int]:
+        """Return the totals if all rows fall into groups that each begin, or each end, with one."""
+        if (count := len(cells[0])) < max(6, 20 / len(self._summed)):  # these may add up by chance
+            return []
+        for step, edge in (1, slice(3)), (-1, slice(-3, None)):
+            first, *members = np.nan_to_num(abs(self._values(cells, edge)[::step, 1:]))
+            if np.mean((first >= members).all(axis=0) & (first > 0)) < 0.75:
+                continue
+            values, heads, at = self._values(cells)[::step], [], 0
+            while at < count:
+                sums = np.nancumsum(values[at + 1 :][: _MOST_ROWS if at else None], axis=0)
+                heads.append(at)
+                at += 2 + max(_equal_sums(sums, values[at], 1), default=count)
+            # Rows that repeat, or are numbered 1, 2, 3, also add up.
+            varied = len(heads) == 1 or np.ptp(values[heads, 1:], axis=0).all()
+            if at == count and len(heads) < 0.4 * count and varied:
+                return sorted(np.arange(count)[::step][heads])
+        return []
 
-    def _values(self, cells: list[pa.Array], start: int = 0) -> Floats:
-        numbers = [standard(cells[i][start:], self._mark).cast(pa.float64()) for i in self._summed]
+    def _values(self, cells: list[pa.Array], part: slice = slice(None)) -> Floats:
+        numbers = [standard(cells[i][part], self._mark).cast(pa.float64()) for i in self._summed]
         return np.column_stack([np.ones(len(numbers[0])), *map(to_numpy, numbers)])
+
+
+def _equal_sums(sums: Floats, row: Floats, share: float) -> list[int]:
+    """Return which (k, 1 + D) counts and sums equal a row, in this share of its filled cells."""
+    given = (~np.isnan(row) & ((row != 0) | (sums != 0)))[:, 1:]
+    equal = (given & np.isclose(sums, row, rtol=1e-3, atol=0)[:, 1:]).sum(axis=1)
+    needed = given.sum(axis=1) * np.where(sums[:, 0] > 1, share, 1)
+    return np.flatnonzero(equal >= np.maximum(needed, 1)).tolist()
