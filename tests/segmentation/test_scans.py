@@ -2,14 +2,16 @@
 
 import json
 
-import nibabel
 import numpy as np
 import pytest
+from scipy import ndimage
 from typer.testing import CliRunner
 
 import softmeans
 from softmeans import segment
 from softmeans.cli import app
+
+nibabel = pytest.importorskip("nibabel")
 
 LEVELS = np.array([60.0, 100, 140])
 
@@ -93,7 +95,17 @@ def test_strays_take_no_class(value, count, spatial):
     assert found.n_strays == count and (found.labels >= 0).all()
 
 
+@pytest.mark.parametrize("shape", [(30, 30, 30), (150, 150)])
+def test_strays_that_resampling_has_spread_take_no_class(shape):
+    image = LEVELS[3 * np.indices(shape)[0] // shape[0]] + noise(shape, 6)
+    image[(slice(4, None, 11),) * len(shape)][:2] = 9000
+    image[(4,) * (len(shape) - 1)][6] = 9000  # this one will touch another
+    found = segment(ndimage.shift(image, 0.4, order=1, mode="nearest"), 3)
+    np.testing.assert_allclose(found.centers, LEVELS, atol=2)
+
+
 @pytest.mark.parametrize("side", [2, 3, 6])
+@pytest.mark.filterwarnings("ignore:Rows far from all others")
 def test_a_small_bright_object_keeps_its_class(side):
     image = LEVELS[tissues((100, 100))] + noise((100, 100), 5)
     image[50 : 50 + side, 50 : 50 + side] = 3000
@@ -119,11 +131,14 @@ def test_scans_count_alike_whatever_their_units_and_the_first_orders_the_labels(
     assert (segment([t1, t2], 3, scale="none").labels == truth).mean() < 0.8
 
 
+@pytest.mark.parametrize("resampled", [False, True])
 @pytest.mark.parametrize("sigma", [0, 6, 12, 20, 30])
 @pytest.mark.parametrize("shape", [(150, 150), (40, 40, 40)])
-def test_automatic_smoothing_is_near_the_best_fixed_strength(shape, sigma):
-    truth = tissues(shape, 10)
-    image = LEVELS[truth] + noise(shape, sigma)
+def test_automatic_smoothing_is_near_the_best_fixed_strength(shape, sigma, resampled):
+    truth, added = tissues(shape, 10), noise(shape, 1)
+    if resampled:  # as after registration, when adjacent pixels share their noise
+        added = ndimage.shift(added, 0.3, order=1, mode="wrap")
+    image = LEVELS[truth] + sigma * added / added.std()
     right = {
         spatial: (segment(image, 3, spatial=spatial).labels == truth).mean()
         for spatial in ("auto", 0, 0.5, 1, 2, 4, 8)

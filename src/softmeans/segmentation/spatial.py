@@ -14,6 +14,7 @@ from softmeans.values import Floats, working_dtype
 
 SAMPLE_PIXELS = 8192
 LEAST_PIXELS = 32  # with all their neighbours, to tell noise from detail
+FLAT_SHARE = 0.25  # of the patches, which count as flat
 MEDIAN_DEVIATION = 0.6745  # of a standard normal
 # Blur moves the borders between classes, which costs labels more than its squared error shows.
 # This share of the least-squares weight gave the best Dice on brain scans of 1 and 2 mm.
@@ -66,29 +67,64 @@ def strength_for_noise(values: NDArray[Any], inside: Mask, own_units: bool) -> f
 def _noise_share(values: NDArray[Any], inside: Mask, own_units: bool) -> float:
     """Return the weight of the neighbours' mean x̄ that leaves a pixel x the least squared error.
 
-    x differs from x̄ by noise and by detail, and the weight is the noise's share, σ² / E(x − x̄)².
-    σ comes from second differences along every axis in turn, which cancel nearly all detail
-    (Immerkær 1996). With `own_units`, each channel counts by its own variance.
+    x differs from x̄ by noise and by detail, and the weight is the noise's share,
+    σ² (1 − r) / E(x − x̄)², where r is the noise's mean correlation with the neighbours'.
+    With `own_units`, each channel counts by its own variance.
     """
-    # Along an axis that is too short for a second difference, only the pixel itself is taken.
-    reach = np.array([length >= 3 for length in inside.shape], int)
-    offsets = np.indices(2 * reach + 1).reshape(inside.ndim, -1).T - reach
-    where = np.stack(sample_positions(inside, SAMPLE_PIXELS), axis=1)
-    where = where[((where >= reach) & (where + reach < inside.shape)).all(axis=1)]
-    around = tuple(np.moveaxis(where[:, None] + offsets, -1, 0))
-    patches = values[around][inside[around].all(axis=1)].astype(np.float64)  # (n, 27, channels)
-    # A blank background or a saturated area says nothing about the noise elsewhere.
-    patches = patches[(patches != patches[:, :1]).any(axis=(1, 2))]
+    patches, kernel = _patches(values, inside, step=1)
     if len(patches) < LEAST_PIXELS:
         return 0.0
-    kernel = np.where(offsets == 0, -2.0, 1.0).prod(axis=1)
-    responses = kernel / np.linalg.norm(kernel) @ patches
-    noise = (np.median(np.abs(responses), axis=0) / MEDIAN_DEVIATION) ** 2
-    own, count = patches[:, len(offsets) // 2], len(offsets) - 1
-    differences = ((own - (patches.sum(axis=1) - own) / count) ** 2).mean(axis=0)
+    noise, size = _variance(kernel @ patches), len(kernel)
+    # Resampling spreads noise over adjacent pixels, so that it shows in full only at a wider step.
+    # Detail overstates it at a step of 3, and the ringing of a zero-filled scan at 2.
+    wider = np.min([_noise_in_flat_patches(values, inside, step) for step in (2, 3)], axis=0)
+    if np.isfinite(wider).all():
+        full, axes = np.maximum(wider, noise), round(math.log(size, 3))
+        seen = np.divide(noise, full, out=np.ones_like(full), where=full > 0)
+        adjacent = 0.75 * (1 - seen ** (1 / axes))  # the correlation that would hide the rest
+        noise = np.maximum(noise, full * (1 - ((1 + 2 * adjacent) ** axes - 1) / (size - 1)))
+    own = patches[:, size // 2]
+    differences = ((own - (patches.sum(axis=1) - own) / (size - 1)) ** 2).mean(axis=0)
     variances = own.var(axis=0) if own_units else np.ones(len(noise))
     weights = np.divide(1, variances, out=np.zeros_like(noise), where=variances > 0)
     return min(float(weights @ noise / (weights @ differences or math.inf)), 1.0)
+
+
+def _patches(values: NDArray[Any], inside: Mask, step: int) -> tuple[Floats, Floats]:
+    """Return some pixels with their neighbours `step` away, (n, 9 or 27, channels), and a kernel.
+
+    The kernel has unit length, and takes second differences along every axis in turn. That cancels
+    nearly all detail and leaves the noise (Immerkær 1996).
+    """
+    # Along an axis that is too short for a second difference, only the pixel itself is taken.
+    reach = np.array([length > 2 * step for length in inside.shape], int)
+    offsets = np.indices(2 * reach + 1).reshape(inside.ndim, -1).T - reach
+    offsets, reach = step * offsets, step * reach
+    where = np.stack(sample_positions(inside, SAMPLE_PIXELS), axis=1)
+    where = where[((where >= reach) & (where + reach < inside.shape)).all(axis=1)]
+    around = tuple(np.moveaxis(where[:, None] + offsets, -1, 0))
+    patches = values[around][inside[around].all(axis=1)].astype(np.float64)
+    # A blank background or a saturated area says nothing about the noise elsewhere.
+    patches = patches[(patches != patches[:, :1]).any(axis=(1, 2))]
+    kernel = np.where(offsets == 0, -2.0, 1.0).prod(axis=1)
+    return patches, kernel / np.linalg.norm(kernel)
+
+
+def _noise_in_flat_patches(values: NDArray[Any], inside: Mask, step: int) -> Floats:
+    """Return each channel's σ² where there is least detail, or ∞ if the patches are too few.
+
+    Flatness leaves out the kernel's own response, so choosing by it does not favour low noise.
+    """
+    patches, kernel = _patches(values, inside, step)
+    if (count := int(FLAT_SHARE * len(patches))) < LEAST_PIXELS:
+        return np.full(values.shape[-1], np.inf)
+    responses = kernel @ patches
+    detail = len(kernel) * patches.var(axis=1) - responses**2
+    return _variance(np.take_along_axis(responses, detail.argsort(axis=0)[:count], axis=0))
+
+
+def _variance(responses: Floats) -> Floats:
+    return np.asarray(np.median(np.abs(responses), axis=0) / MEDIAN_DEVIATION) ** 2
 
 
 def denoised(values: NDArray[Any], inside: Mask, where: Positions) -> Floats:

@@ -21,7 +21,6 @@ from softmeans.values import Floats, Result
 
 SAMPLE_PIXELS = 8192
 TAIL = 0.02  # the share of pixels, at each end, that has no say in what is extreme
-LEAST_OBJECT = 4  # pixels
 CHANCE = 0.01  # that scattered extremes make a group large enough to pass for an object
 LEAST_PAIRS = 64
 # Two classes are halves of one if neighbours agree no more than by chance, and no gap parts them.
@@ -64,7 +63,7 @@ class Fences(NamedTuple):
 
 
 def without_strays(extremes: Mask | None, inside: Mask) -> Mask:
-    """Return `inside`, less the extremes in groups so small that chance could have made them."""
+    """Return `inside`, less the extremes in groups that one pixel, or chance, could have made."""
     if extremes is None:
         return inside
     from scipy import ndimage  # slow to import, and most images have no extremes
@@ -73,14 +72,15 @@ def without_strays(extremes: Mask | None, inside: Mask) -> Mask:
     flags = turned(extremes)
     groups = ndimage.label(flags)[0][flags]
     sizes = np.bincount(groups)
-    # Each further pixel makes a group rarer by about the density of lone extremes, times the
-    # number of ways to add a pixel.
-    lone = np.count_nonzero(sizes == 1)
-    rarer = min(math.e * (2 * inside.ndim - 1) * lone / np.count_nonzero(inside), 0.7)
-    by_chance = 1 + math.log(CHANCE / lone, rarer) if lone else 0
-    in_objects = sizes[groups] >= max(LEAST_OBJECT, by_chance)
-    if in_objects.all():
+    # Linear resampling, as in registration, spreads one pixel over two along each axis.
+    largest_speck = 2**inside.ndim
+    specks = sizes[(sizes > 0) & (sizes <= largest_speck)]
+    if not len(specks):
         return inside
+    # Each further speck makes a group rarer by about their density, times the ways to add one.
+    rarer = min(math.e * (2 * inside.ndim - 1) * specks.sum() / np.count_nonzero(inside), 0.7)
+    by_chance = np.median(specks) * (1 + math.log(CHANCE / len(specks), rarer))
+    in_objects = sizes[groups] >= max(largest_speck + 1, by_chance)
     trusted = inside.copy("K")
     turned(trusted)[flags] = in_objects
     return trusted
