@@ -6,13 +6,13 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
 from typer.testing import CliRunner
 
 import softmeans
 from softmeans.cli import app
 from softmeans.io.images import read_image
 
+Image = pytest.importorskip("PIL.Image")
 imagecodecs, nibabel, tifffile = map(pytest.importorskip, ["imagecodecs", "nibabel", "tifffile"])
 
 TRUTH = np.array([2, 0, 1])[np.indices((48, 32))[0] // 16]

@@ -15,6 +15,7 @@ from softmeans.cli import app
 from softmeans.segmentation import windowed
 
 rasterio = pytest.importorskip("rasterio")
+pytest.importorskip("tifffile")
 
 SHAPE = 70, 100
 UTM = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e6)}
@@ -136,6 +137,15 @@ def test_smoothing_leaves_no_seams_between_windows(layout, small_blocks):
     np.testing.assert_allclose(np.moveaxis(read("u.tif"), 0, -1), whole.memberships, atol=1e-6)
 
 
+@pytest.mark.parametrize("all_pixels", [False, True])
+def test_windows_on_a_gpu(all_pixels, cuda_backend, small_blocks):
+    scene, options = with_nodata("a.tif", "uint8", 0), {"backend": "cuda", "memory_limit": 0}
+    found = segment_file(scene, 3, out="labels.tif", all_pixels=all_pixels, **options)
+    assert found.preview.result.backend == "cuda"
+    np.testing.assert_allclose(found.centers, segment(scene, 3, backend="cpu").centers, atol=0.01)
+    np.testing.assert_array_equal(read("labels.tif")[0], LABELS)
+
+
 def test_bands_and_a_mask_of_other_resolutions(limit):
     coarse = {"transform": rasterio.Affine(60, 0, 5e5, 0, -60, 4e6)}
     lossless = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
@@ -148,6 +158,23 @@ def test_bands_and_a_mask_of_other_resolutions(limit):
     np.testing.assert_allclose(found.centers, CENTERS[:, :2], atol=1)
     clear = VALID[::2, ::2].repeat(2, 0).repeat(2, 1)
     np.testing.assert_array_equal(read("labels.tif")[0], (TRUTH + 1) * clear)
+
+
+def test_near_infrared_that_gdal_marks_as_alpha_is_clustered(limit):
+    scene = write("a.tif", BANDS[[0, 1, 2, 0]])
+    with rasterio.open(scene) as raster:
+        assert raster.colorinterp[3].name == "alpha"
+    found = segment_file(scene, 3, **limit)
+    np.testing.assert_allclose(found.centers, CENTERS[:, [0, 1, 2, 0]], atol=0.5)
+
+
+@pytest.mark.parametrize("opacity", [255, 128])
+@pytest.mark.parametrize("feather", [1, 5, 20])
+def test_a_feathered_or_translucent_alpha_is_not_clustered(feather, opacity):
+    alpha = opacity * (np.indices(SHAPE)[0] / feather).clip(0, 1)
+    found = segment(write("a.tif", np.r_[BANDS, [alpha]]), 3)
+    np.testing.assert_allclose(found.centers, CENTERS, atol=0.5)
+    np.testing.assert_array_equal(found.mask, alpha > 0)
 
 
 def test_areas_in_degrees_add_up_to_the_earth(limit):

@@ -1,4 +1,3 @@
-import nibabel
 import numpy as np
 import oracle
 import pytest
@@ -57,6 +56,18 @@ def test_any_type_on_every_backend(dtype, backend_name):
     np.testing.assert_array_equal(found.labels, truth)
 
 
+@pytest.mark.parametrize("steps", [{"bias": True}, {"spatial": "auto"}])
+def test_every_step_gives_the_same_on_a_gpu(steps, cuda_backend):
+    first = phantom((24, 30), 12)[0] * np.linspace(0.9, 1.1, 30)
+    scans = [first, 5000 - 20 * phantom((24, 30))[0][:, ::-1]]
+    first[3, 4] = 1e5
+    got, want = (segment(scans, 3, backend=name, **steps) for name in ("cuda", "cpu"))
+    assert (got.result.backend, got.n_strays) == ("cuda", 1)
+    np.testing.assert_allclose(got.centers, want.centers, rtol=1e-4)
+    np.testing.assert_array_equal(got.labels, want.labels)
+    np.testing.assert_array_equal(segment(scans, model=want, backend="cuda").labels, want.labels)
+
+
 def test_colours_are_numbered_by_brightness():
     blue, red, green = colours = np.array([[0, 0, 255], [255, 0, 0], [0, 255, 0]], np.uint8)
     found = segment(np.array([[green, blue], [red, red]]), 3)
@@ -101,6 +112,14 @@ def test_memberships_wait_and_ignore_later_changes_to_the_image():
     np.testing.assert_array_equal(found.memberships.argmax(axis=-1), truth)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_the_solver_names_a_pixel_by_its_place(order):
+    image = np.asarray(phantom((12, 9, 3))[0], order=order)
+    image[7, 2] = 0
+    with pytest.raises(ValueError, match=r"pixel at \(7, 2\)"):
+        segment(image, 3, mask=np.tri(12, 9), metric="cosine")
+
+
 def test_spatial_removes_speckle():
     image, truth = phantom((60, 60), noise=25)
     errors = [(segment(image, 3, spatial=a).labels != truth).mean() for a in (0, 2)]
@@ -131,7 +150,9 @@ def test_bad_input_is_named(change, message):
 
 def test_the_mni152_template(shared_data):
     scan, tissue = (
-        np.asarray(nibabel.load(shared_data / f"mni152_{name}.nii.gz").dataobj)
+        np.asarray(
+            pytest.importorskip("nibabel").load(shared_data / f"mni152_{name}.nii.gz").dataobj
+        )
         for name in ("t1", "tissue")
     )
 

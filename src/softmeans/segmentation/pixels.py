@@ -142,6 +142,13 @@ def rows_of(values: NDArray[Any], mask: Mask) -> NDArray[Any]:
     return np.stack([channel[mask] for channel in np.moveaxis(values, -1, 0)], axis=1)
 
 
+def locate(mask: Mask, row: int) -> str:
+    """Name the pixel that is this row of those inside, counted in their order in memory."""
+    order: Any = "F" if np.isfortran(mask) else "C"
+    where = np.unravel_index(np.flatnonzero(mask.ravel(order))[row], mask.shape, order)
+    return f"the pixel at {tuple(map(int, where))}"
+
+
 def sample_positions(mask: Mask, size: int) -> Positions:
     """Return about `size` pixels inside the mask, or all if there are no more; always the same."""
     rng, count = np.random.default_rng(0), np.count_nonzero(mask)

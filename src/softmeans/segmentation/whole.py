@@ -1,13 +1,14 @@
 """Segment an image that is held in memory."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.engine import open_engine
+from softmeans.data import ArraySource
+from softmeans.engine import Engine
 from softmeans.io.atomic import StrPath
 from softmeans.io.images.base import Channels, Image, Mask, PixelSize
 from softmeans.io.model_file import save_result
@@ -83,7 +84,7 @@ def segment_image(image: Image, mask: Any, request: Request) -> Segmentation:
         chosen = trusted if leave_out_strays else inside
         rows = pixels.rows_of(*pixels.in_memory_order(values, chosen))
         params = request.params_for(rows, image.channels)
-        engine = open_engine(rows, None, params)
+        engine = Engine(ArraySource(rows, partial(pixels.locate, chosen)), None, params)
         result = fit_classes(engine, params, image.channels, request.progress)
         return replace(result, image=request.steps(spatial, mask))
 

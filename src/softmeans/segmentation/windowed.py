@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.data import ArraySource
 from softmeans.data.raster import RasterSource, read_each, window_shape, windows_of
-from softmeans.engine import Engine, open_engine
+from softmeans.engine import Engine
 from softmeans.io.atomic import StrPath
 from softmeans.io.images.base import Image, Mask
 from softmeans.io.images.geotiff import map_writer
@@ -94,7 +95,8 @@ class Scene:
                 source = RasterSource(windows, rows_in, (count, rows.shape[1]), rows.dtype)
                 engine = Engine(source, None, replace(params, memory_limit=0))
             else:
-                engine = open_engine(rows, weights, params)
+                sample = ArraySource(rows, lambda row: f"a pixel of value {rows[row].tolist()}")
+                engine = Engine(sample, weights, params)
             self.n_fitted = engine.source.n_rows
             result = fit_classes(engine, params, channels, request.progress)
             return replace(result, n_rows=count, image=request.steps(self.spatial, self._mask))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from softmeans.io.watch import Watch
 # Naming the driver stops GDAL from taking a file for something else, such as a link to a server.
 DRIVERS = {".jp2": "JP2OpenJPEG", ".vrt": "VRT", ".img": "HFA"} | dict.fromkeys(TIFF, "GTiff")
 CACHE_BYTES = 64 << 20  # GDAL's own default is a twentieth of the machine's memory
+ALPHA_WINDOW, MOST_OPACITIES = 32, 8
 _TAGS = (33922, 34264, 34735, 42113, 50844)  # tie points, matrix, keys, nodata, camera model
 
 
@@ -114,6 +116,24 @@ class Raster:
         return Image(whole.values, whole.visible, self.channels, **place)
 
 
+def _holds_data(dataset: Any, band: int) -> bool:
+    """Whether a band that is marked as alpha is a measurement.
+
+    GDAL marks any fourth band of bytes so, and aerial photographs keep near infrared there.
+    True alpha has one value over most of what is visible, or only a few.
+    """
+    sides = (
+        [
+            (at, min(at + ALPHA_WINDOW, length))
+            for at in range(length // 10, length, -(-length // 5))
+        ]
+        for length in dataset.shape
+    )
+    seen = np.concatenate([dataset.read(band, window=window).ravel() for window in product(*sides)])
+    counts = np.unique(seen[seen > 0], return_counts=True)[1]
+    return len(counts) > MOST_OPACITIES and counts.max() < counts.sum() / 2
+
+
 class _File:
     """The bands of one file, without alpha, and in their true units or their palette's colours."""
 
@@ -123,6 +143,7 @@ class _File:
         self.dataset, self.watch, self.grid = dataset, watch, Grid.of(dataset)
         kinds = dict(zip(dataset.indexes, (kind.name for kind in dataset.colorinterp), strict=True))
         self._alphas = [band for band in kinds if kinds[band] == "alpha"]
+        self._alphas = [band for band in self._alphas if not _holds_data(dataset, band)]
         self._bands = [band for band in kinds if band not in self._alphas]
         flags = {flag.name for flag in dataset.mask_flag_enums[0]}
         self._has_mask_band = not flags & {"all_valid", "alpha"} and flags != {"nodata"}
