@@ -17,7 +17,6 @@ import softmeans
 from softmeans import FuzzyCMeans, KMeans
 from softmeans.backends.dispatch import describe_backends
 from softmeans.benchmark.workloads import blobs, noise, scikit_learn_run, textbook_run
-from softmeans.params import CHOICES
 
 
 def rows_and_start(n, d, c):
@@ -162,8 +161,6 @@ def many():
         "softmeans KMeans, quick": whole_fit(KMeans, solver="quick", **ON_CPU),
         "softmeans FuzzyCMeans": whole_fit(FuzzyCMeans, **ON_CPU),
     }
-    if "quick" not in CHOICES["solver"]:
-        del ours["softmeans KMeans, quick"]
     others = {
         "faiss": peers.faiss_fit,
         "SuperKMeans, flat": partial(peers.super_k_means_fit, hierarchical=False),

@@ -80,6 +80,15 @@ class Neighbors(NamedTuple):
     squared: Array  # (n, k) d, in the frame's dtype
 
 
+class Partition(NamedTuple):
+    """A hard clustering of some rows. All is on the host."""
+
+    state: State  # each centre is the mean of its rows, or where it was if it has none
+    mass: Array  # (C,)
+    objective: float
+    near: Neighbors | None  # each row's centre and its runner-up, before the last step
+
+
 @runtime_checkable
 class ShortlistBackend(Backend, Protocol):
     """A backend that can show each row a few centres only, and holds no (n, C) array to do so.

@@ -29,6 +29,7 @@ class Stage(NamedTuple):
     accelerate_above: float  # the m above which it takes quasi-Newton steps
     exact: bool = False  # its sums are those of all rows, and its end is the fit's
     stops_cycles: bool = True
+    may_stand: bool = False  # `stop` can judge a start, which may then need no step at all
     cheaper: Engine | None = None  # a sample, or `engine` itself, from which to make a surrogate
 
 
@@ -74,15 +75,18 @@ def exact_stage(problem: Problem, engine: Engine) -> Stage:
     """Return the last stage, which stops as the user asked. `engine` stands for all rows."""
     params, stops_early = problem.params, problem.mode.stops_early
     stop, above = loop.stop_on_centers(params.tolerance), _smooth_m(problem)
+    within_error = problem.has_many_clusters and problem.mode.stops_within_error
+    within_error &= params.stop != "memberships"
     if params.stop == "memberships":  # the textbook's rule is about the textbook's step
         stop, above = loop.stop_on_memberships(params.tolerance, engine), math.inf
-    elif problem.has_many_clusters and problem.mode.stops_within_error:
+    elif within_error:
         stop = loop.stop_on_standard_error(problem.survey.n_positive)
     if not stops_early:  # a hard fit reaches its fixed point exactly, and would only repeat itself
         settles = params.given_m == 1 and problem.mode.accelerates
         stop = loop.stop_on_centers(0) if settles else loop.never_stop
     n_rows, cheaper = problem.survey.n_rows, engine if problem.mode.takes_shortcuts else None
-    return Stage(engine, n_rows, stop, params.max_iter, above, True, stops_early, cheaper)
+    limits = stop, params.max_iter, above
+    return Stage(engine, n_rows, *limits, True, stops_early, within_error, cheaper)
 
 
 def _smooth_m(problem: Problem) -> float:
@@ -136,5 +140,9 @@ def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least
     surrogate = None
     if stage.cheaper is not None and memory is not None:
         surrogate = Surrogate.of(stage.engine, stage.cheaper, state)
+    first = loop.Point(stage.engine if surrogate is None else surrogate.exact, state)
+    if stage.may_stand and stage.max_iter and stage.stop(first, first):
+        run = Run(first, [first.objective], "converged")
+        return run._replace(ending="abandoned") if watch(run) else run
     limits = stage.stop, stage.max_iter
-    return loop.iterate(stage.engine, state, *limits, memory, watch, stage.stops_cycles, surrogate)
+    return loop.iterate(stage.engine, first, *limits, memory, watch, stage.stops_cycles, surrogate)

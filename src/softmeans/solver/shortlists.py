@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from softmeans.backends import Backend
-from softmeans.backends.base import Neighbors, ShortlistBackend, Shortlists
+from softmeans.backends.base import ShortlistBackend, Shortlists
 from softmeans.backends.dispatch import from_device
 from softmeans.engine import Engine
 from softmeans.values import Array, Block, State, Stats
@@ -19,7 +19,7 @@ def available(engine: Engine, state: State) -> bool:
     """Whether this model can have lists on these rows, which must be one array in memory."""
     backend = engine.backend
     takes_lists = engine.in_memory and hasattr(backend, "listed_sweep")
-    return takes_lists and _listing(backend).takes_shortlists(state)
+    return takes_lists and listing(backend).takes_shortlists(state)
 
 
 def save_time(n_clusters: int, n_features: int) -> bool:
@@ -31,11 +31,9 @@ class Listed:
     """An engine's rows, each with a list of centres. The lists stay in the backend's memory."""
 
     _lists: Array = None
-    _nearest: Neighbors
 
-    def __init__(self, engine: Engine, exact: bool = True) -> None:
-        """Without `exact`, `renew` may give the sums and the lists of low precision."""
-        self.engine, self._exact = engine, exact
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
 
     def renew(self, state: State) -> Stats:
         """List each row's nearest centres, and return the sums of a sweep over those."""
@@ -43,7 +41,7 @@ class Listed:
         self._lists = None  # or two sets would be in memory at once
 
         def task(backend: Backend, block: Block) -> Stats:
-            stats, found = _listing(backend).listed_sweep(block, state, length, length, self._exact)
+            stats, found = listing(backend).listed_sweep(block, state, length, length)
             self._lists = found.centers
             return stats
 
@@ -55,45 +53,10 @@ class Listed:
         def task(backend: Backend, block: Block) -> Stats:
             if backend.xp is np:  # it may have taken over from a GPU
                 self._lists = from_device(self._lists)
-            among = Shortlists(self._lists)
-            stats, self._nearest = _listing(backend).listed_sweep(block, state, among, keep=2)
-            return stats
+            return listing(backend).listed_sweep(block, state, Shortlists(self._lists))[0]
 
         return self.engine.total(task)
 
-    def two_nearest(self) -> Neighbors:
-        """Return each row's two nearest centres in the last `sweep`, on the host."""
-        return Neighbors(*map(from_device, self._nearest))
 
-
-def grouped_sweep(engine: Engine, among: Shortlists | None, stride: int, state: State) -> Stats:
-    """Sweep every `stride`th row, which sees its group's centres, or with no groups, all."""
-
-    def task(backend: Backend, block: Block) -> Stats:
-        if among is None:
-            return backend.sweep(_thinned(block, stride), state)
-        return _listing(backend).listed_sweep(_thinned(block, stride), state, among)[0]
-
-    return engine.total(task)
-
-
-def nearest(engine: Engine, stride: int, state: State) -> Neighbors:
-    """Return a nearest centre of every `stride`th row, on the host. It may be a near tie."""
-
-    def task(backend: Backend, block: Block) -> Neighbors:
-        found = _listing(backend).nearest_centers(_thinned(block, stride), state, 1, exact=False)
-        return Neighbors(*map(backend.to_host, found))
-
-    return engine.total(task)
-
-
-def _thinned(block: Block, stride: int) -> Block:
-    if stride == 1:
-        return block
-    return Block(
-        block.rows[::stride], None if block.weights is None else block.weights[::stride].copy()
-    )
-
-
-def _listing(backend: Any) -> ShortlistBackend:
+def listing(backend: Any) -> ShortlistBackend:
     return backend

@@ -37,10 +37,7 @@ class Surrogate:
 
     def exact(self, state: State) -> Stats:
         """Sweep all rows, and make this model the v₀ of `corrected`."""
-        if self._listed is not None and self._part is self._whole and state.m == 1:
-            stats = self._cheap_at_anchor = self._listed.renew(state)  # a list holds the nearest
-        else:
-            stats, self._cheap_at_anchor = passes.sweep(self._whole, state), None
+        stats, self._cheap_at_anchor = passes.sweep(self._whole, state), None
         self._anchor = state, stats
         self._defect: _Defect | None = None
         return stats

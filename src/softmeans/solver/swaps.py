@@ -3,110 +3,164 @@
 A swap moves the centre that is missed least into the cluster that gains most from a split.
 """
 
-from functools import partial
-from typing import NamedTuple
-
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from softmeans.backends.base import Neighbors, Shortlists
-from softmeans.solver import passes, shortlists
-from softmeans.solver.lbfgs import LBFGS
-from softmeans.solver.loop import Point, iterate, stop_on_share
+from softmeans.backends.base import Partition, Shortlists
+from softmeans.solver.partitions import ALL, Partitioner, Which
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import ward
-from softmeans.solver.shortlists import Listed
 from softmeans.solver.tree import tree_start
-from softmeans.values import Floats, State
+from softmeans.values import Array, Floats, State
 
-SETTLED_SHARE, SETTLING_STEPS = 0.05, 6
+Labels = NDArray[np.int32]
+
+SETTLING_STEPS, SETTLING_TOL = 9, 1e-3
+LAST_STEPS, LAST_TOL = 40, 2e-5
 SPLIT_STEPS = 3
 GAIN_FACTOR = 1.5  # a swap tends to gain more than estimated, as the other centres move too
-MOST_ROUNDS = 30
+MOST_ROUNDS, MOST_DEPTH = 30, 6
+LEAST_SAVING = 1e-3
 LEAST_GAIN = 3e-3  # of J, in a round
 CLEAR_GAIN = 4
 NUDGE, PEEL = 0.02, 0.25
 
 
-class _Swaps(NamedTuple):
-    state: State
-    made: int
-    best: float  # what the best of them gains, over what it loses
-
-
 def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     """Return `count` centres: make rounds of swaps for as long as they lower J by much."""
-    listed = Listed(sample.engine, exact=False)
-    best, most, idle = _settle(listed, tree_start(sample, blank, count, rng)), count, 0
-    near = listed.two_nearest()
+    rows = Partitioner(sample.engine, blank)
+    start = tree_start(sample, rows, blank, count, rng)
+    lists, most = rows.lists(start), count
+    best = _settle(rows, start, lists)
     for number in range(MOST_ROUNDS):
-        swaps = _propose(sample, best, near, number % 2 == 1, most, rng)
-        trial = _settle(listed, swaps.state) if swaps.made else best
-        gain = 1 - trial.objective / max(best.objective, 1e-300)
-        if trial.objective < best.objective:
-            best, near = trial, listed.two_nearest()
-        elif swaps.made:
-            most = -(-swaps.made // 2)
-        idle = 0 if gain > LEAST_GAIN or (gain > 0 and swaps.best > CLEAR_GAIN) else idle + 1
-        if idle == 2:
+        swaps = _Round(sample, rows, best, most, rng)
+        swaps.make(peel=number % 2 == 1)
+        pays = swaps.is_clear or swaps.saving > LEAST_SAVING * best.objective
+        if pays:
+            state = best.state.moved(swaps.centers)
+            new = rows.lists(state, lists, swaps.touched_rows())
+            trial = _settle(rows, state, new)
+            pays = trial.objective < best.objective * (1 - (0 if swaps.is_clear else LEAST_GAIN))
+            if trial.objective < best.objective:
+                best, lists = trial, new
+            elif swaps.is_clear and swaps.made > 1:
+                most, pays = swaps.made // 2, True
+        if number and not pays:
             break
-    return best.stepped
+    return rows.settle(best.state, Shortlists(rows.lists(best.state)), LAST_STEPS, LAST_TOL).state
 
 
 def quick_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
-    """Return `count` centres from the tree alone."""
-    return tree_start(sample, blank, count, rng)
+    """Return `count` centres from the tree, and steps over one set of lists."""
+    rows = Partitioner(sample.engine, blank)
+    start = tree_start(sample, rows, blank, count, rng)
+    return _settle(rows, start, rows.lists(start)).state
 
 
-def _settle(listed: Listed, state: State) -> Point:
-    first = Point(listed.renew, state)
-    stop = stop_on_share(SETTLED_SHARE, first)
-    return iterate(listed.sweep, first, stop, SETTLING_STEPS, LBFGS()).point
+def _settle(rows: Partitioner, state: State, lists: Array) -> Partition:
+    return rows.settle(state, Shortlists(lists), SETTLING_STEPS, SETTLING_TOL, near=True)
 
 
-def _propose(
-    sample: Sample, at: Point, near: Neighbors, peel: bool, most: int, rng: Generator
-) -> _Swaps:
-    state, count = at.stepped, len(at.state.centers)
-    weights, counted = sample.weights, sample.weights > 0
-    first = near.centers[:, 0].clip(0)
-    own, other = (np.where(counted, near.squared[:, k], 0) for k in (0, 1))
-    losses = np.bincount(first, weights * (other - own), count)
-    heirs = np.arange(count)
-    heirs[first] = near.centers[:, 1]
+class _Round:
+    """Swaps that do not disturb each other. A cluster that clearly held several is split again."""
 
-    keys = own if peel else weights * own / rng.exponential(size=len(own))
-    line = sample.as_centers(state, _greatest(keys, first, count)) - state.centers
-    cut = state.centers + PEEL * line if peel else state.centers
-    split = state.moved(np.concatenate([cut - NUDGE * line, cut + NUDGE * line]))
-    split = split.moved(state.geometry.normalize(split.centers))
-    among = Shortlists(np.arange(2 * count, dtype=np.int32).reshape(2, count).T.copy(), first)
-    sweep = partial(shortlists.grouped_sweep, sample.engine, among, 1)
-    point = Point(sweep, passes.stepped(sweep, split, SPLIT_STEPS - 1))
-    halves, masses = point.stepped.centers.reshape(2, count, -1), point.stats.mass.reshape(2, count)
-    gains = ward(masses[0], masses[1], state.geometry.squared_distance(halves[0], halves[1]))
+    def __init__(
+        self, sample: Sample, rows: Partitioner, at: Partition, most: int, rng: Generator
+    ) -> None:
+        assert at.near
+        self._sample, self._rows, self._state, self._rng = sample, rows, at.state, rng
+        self._weights, self._most = sample.weights * at.state.frame.weight_scale, most
+        self.centers, count = at.state.centers.copy(), len(at.state.centers)
+        self.made, self.saving, self.is_clear = 0, 0.0, False
 
-    centers, moved, staying, made, best = state.centers.copy(), set(), set(), 0, 0.0
-    splitting = iter(np.argsort(-gains).tolist())
-    wide = next(splitting)
-    for leaving in np.argsort(losses).tolist():
-        if leaving in moved or leaving in staying or leaving == wide or heirs[leaving] in moved:
-            continue
-        if made == most or GAIN_FACTOR * gains[wide] <= losses[leaving]:
-            break
-        centers[[wide, leaving]] = halves[:, wide]
-        best = max(best, gains[wide] / max(losses[leaving], 1e-300))
-        moved.add(leaving)
-        staying |= {wide, heirs[leaving]}
-        made += 1
-        wide = next((k for k in splitting if k not in moved), None)
-        if wide is None:
-            break
-    return _Swaps(state.moved(centers), made, best)
+        self._labels = at.near.centers[:, 0].clip(0)  # a row of weight 0 may have no centre
+        self._own, other = (np.where(self._weights > 0, d, 0) for d in at.near.squared.T)
+        losses = np.bincount(self._labels, self._weights * (other - self._own), count)
+        heirs = np.arange(count)  # who takes over some of a centre's rows, and so must stay
+        heirs[self._labels] = at.near.centers[:, 1]
+        self._losses, self._heirs = losses.clip(0).tolist(), heirs.tolist()
+        self._leaving = np.argsort(-losses).tolist()  # the next is the last
+        self._moved, self._split, self._staying = set[int](), set[int](), set[int]()
+
+    def make(self, peel: bool) -> None:
+        """Try to split every cluster. With `peel`, the first try is to part off its far rows."""
+        clusters, labels, own = np.arange(len(self.centers)), self._labels, self._own
+        which: Which = ALL
+        for _ in range(MOST_DEPTH):
+            parts = self._halves(clusters, which, labels, own, peel)
+            again = self._swap(clusters, parts)
+            if not again:
+                return
+            assert parts.near
+            places = np.full(2 * len(clusters), -1, np.int32)
+            places[list(again)] = np.arange(len(again))
+            labels = places[parts.near.centers[:, 0].clip(0)]
+            kept = np.flatnonzero((labels >= 0) & (self._weights[which] > 0))
+            clusters, labels = np.array(list(again.values())), labels[kept]
+            own, peel = parts.near.squared[kept, 0], not peel
+            which = kept if isinstance(which, slice) else which[kept]
+
+    def touched_rows(self) -> NDArray[np.bool_]:
+        """Flag the rows whose centre has moved."""
+        touched = np.zeros(len(self.centers), bool)
+        touched[list(self._moved | self._split)] = True
+        return touched[self._labels]
+
+    def _halves(
+        self, clusters: NDArray[np.intp], which: Which, labels: Labels, own: Floats, peel: bool
+    ) -> Partition:
+        """Cut each cluster across the line to its farthest row, or to one drawn by distance."""
+        state, count, centers = self._state, len(clusters), self.centers[clusters]
+        keys = own if peel else self._weights[which] * own / self._rng.exponential(size=len(own))
+        ends = _greatest(keys, labels, count)
+        line = self._sample.as_centers(state, ends if isinstance(which, slice) else which[ends])
+        line -= centers
+        cut, halves = PEEL * peel, np.empty((2, *centers.shape))
+        np.multiply.outer([cut - NUDGE, cut + NUDGE], line, out=halves)
+        halves += centers
+        split = state.moved(state.geometry.normalize(halves.reshape(2 * count, -1)))
+        among = Shortlists(np.arange(2 * count, dtype=np.int32).reshape(2, count).T.copy(), labels)
+        return self._rows.settle(split, among, SPLIT_STEPS, which=which, near=True)
+
+    def _swap(self, clusters: NDArray[np.intp], parts: Partition) -> dict[int, int]:
+        """Pair the best splits with the least losses. Return the clear ones' {part: centre}."""
+        count, again = len(clusters), dict[int, int]()
+        halves, masses = parts.state.centers.reshape(2, count, -1), parts.mass.reshape(2, count)
+        gains = ward(masses[0], masses[1], self._state.geometry.squared_distance(*halves))
+        left = set[int]()
+        for k in np.argsort(-gains).tolist():
+            wide, gain = int(clusters[k]), float(gains[k])
+            if wide in left:
+                continue
+            leaving = self._next_to_leave(wide)
+            if leaving is None or self.made == self._most:
+                break
+            if GAIN_FACTOR * gain <= (loss := self._losses[leaving]):
+                break
+            self.centers[[wide, leaving]] = halves[:, k]
+            left.add(leaving)
+            self._moved.add(leaving)
+            self._split |= {wide, leaving}
+            self._staying |= {wide, leaving, self._heirs[leaving]}
+            self.made, self.saving = self.made + 1, self.saving + GAIN_FACTOR * gain - loss
+            if gain > CLEAR_GAIN * loss and masses[:, k].all():
+                again |= {k: wide, count + k: leaving}
+        self.is_clear |= bool(again)
+        return again
+
+    def _next_to_leave(self, wide: int) -> int | None:
+        while self._leaving:
+            center = self._leaving[-1]
+            if not (
+                center == wide or center in self._staying or self._heirs[center] in self._moved
+            ):
+                return int(center)
+            self._leaving.pop()
+        return None
 
 
-def _greatest(keys: Floats, labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
+def _greatest(keys: Floats, labels: Labels, count: int) -> NDArray[np.intp]:
     """Return each cluster's row of the greatest key; row 0 if it has none."""
     greatest, rows = np.zeros(count, keys.dtype), np.zeros(count, np.intp)
     np.maximum.at(greatest, labels, keys)

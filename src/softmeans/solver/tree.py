@@ -1,40 +1,49 @@
 """A start for many clusters at the cost of √C of them: fit √C groups, then split all at once."""
 
 import math
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.backends.base import Shortlists
-from softmeans.solver import passes, shortlists
+from softmeans.solver.partitions import Partitioner
 from softmeans.solver.sampling import Sample
 from softmeans.values import Floats, State
 
 STEPS = 4  # at each level
-ROWS_PER_CENTER = 128  # a level sweeps at least so many, if there are as many
+ROWS_PER_CENTER = 48  # a level sweeps at least so many, if there are as many
 
 
-def tree_start(sample: Sample, blank: State, count: int, rng: Generator) -> State:
+def tree_start(
+    sample: Sample, rows: Partitioner, blank: State, count: int, rng: Generator
+) -> State:
     """Return `count` centres of a hard model, after a fixed number of passes."""
-    n_groups, engine = math.isqrt(count), sample.engine
-    counted = int(np.count_nonzero(sample.weights))
+    n_groups, n_rows = math.isqrt(count), len(sample.rows)
 
-    stride = max(counted // (2 * ROWS_PER_CENTER * n_groups), 1)
-    odds = sample.weights / sample.weights.sum()
-    top = blank.moved(sample.as_centers(blank, rng.choice(len(odds), n_groups, p=odds)))
-    top = passes.stepped(partial(shortlists.grouped_sweep, engine, None, stride), top, STEPS)
+    def everywhere(stride: int) -> Shortlists:
+        one_group = np.zeros(len(range(0, n_rows, stride)), np.int32)
+        return Shortlists(np.arange(n_groups, dtype=np.int32)[None], one_group)
 
-    stride = max(counted // (ROWS_PER_CENTER * count), 1)
-    if np.count_nonzero(sample.weights[::stride]) < count:
-        stride = 1
-    weights, found = sample.weights[::stride], shortlists.nearest(engine, stride, top)
+    odds, stride = sample.weights / sample.weights.sum(), _stride(sample, 4 * n_groups)
+    top = blank.moved(sample.as_centers(blank, rng.choice(n_rows, n_groups, p=odds)))
+    top = rows.settle(top, everywhere(stride), STEPS, which=np.s_[::stride]).state
+
+    stride = _stride(sample, count)
+    weights = sample.weights[::stride]
+    found = rows.settle(top, everywhere(stride), 1, which=np.s_[::stride], near=True).near
+    assert found
     groups = found.centers[:, 0].clip(0)  # a row of weight 0 may have no centre
     seeds = _deal(groups, weights, np.where(weights > 0, found.squared[:, 0], 0), count, rng)
     among = Shortlists(_lists_of_groups(groups[seeds], n_groups), groups)
     leaves = blank.moved(sample.as_centers(blank, seeds * stride))
-    return passes.stepped(partial(shortlists.grouped_sweep, engine, among, stride), leaves, STEPS)
+    return rows.settle(leaves, among, STEPS, which=np.s_[::stride]).state
+
+
+def _stride(sample: Sample, count: int) -> int:
+    """Return the step between the rows that so many centres need."""
+    stride = max(int(np.count_nonzero(sample.weights)) // (ROWS_PER_CENTER * count), 1)
+    return stride if np.count_nonzero(sample.weights[::stride]) >= count else 1
 
 
 def _deal(

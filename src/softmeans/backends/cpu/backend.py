@@ -15,6 +15,7 @@ from softmeans.backends.cpu import threads, tuning
 from softmeans.backends.cpu.job import Job
 from softmeans.backends.cpu.processor import processor, registers
 from softmeans.backends.cpu.shortlists.job import ShortlistJob, takes_shortlists
+from softmeans.backends.cpu.shortlists.rounded import RoundedRows, rounding_pays
 from softmeans.backends.layout import read_stats
 from softmeans.values import INVALID, NOISE, Array, Block, Output, State, Stats
 
@@ -93,6 +94,9 @@ class CpuBackend:
         exact: bool = True,
     ) -> tuple[Stats, Neighbors]:  # fmt: skip
         return ShortlistJob(block, state, among, keep, exact, self.n_threads, self.counts).sweep()
+
+    def rounded(self, block: Block, state: State) -> RoundedRows | None:
+        return RoundedRows(block, state, self.n_threads) if rounding_pays(state) else None
 
     def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         size = max(tuning.PIECE_BYTES // row_bytes // 64 * 64, 64)

@@ -92,7 +92,7 @@ class ShortlistJob:
         self.n_threads = threads.worth_waking(n * self.row_work, n // TILE, n_threads)
 
         layout = model_layout(c, self.width, whitened=False)
-        self.model = _aligned(layout.size, self.dtype)
+        self.model = aligned(layout.size, self.dtype)
         Model.of(state).write(layout.views(self.model))
         self.centers = layout.view(self.model, "centers")
         frame = state.frame
@@ -124,7 +124,7 @@ class ShortlistJob:
         task_clusters = -(-c // (self.n_threads * tuning.TASKS_PER_THREAD))
         costs, layout = np.empty(-(-len(self.block) // TILE)), table_layout(c, width)
         pairs = self._pairs(TILE * min(launch_tiles, len(costs)), n_lines)
-        total = _aligned(layout.size, np.dtype(np.float64))
+        total = aligned(layout.size, np.dtype(np.float64))
         for first in range(0, len(costs), launch_tiles):
             own_costs = costs[first : first + launch_tiles]
             rows = slice(first * TILE, (first + launch_tiles) * TILE)
@@ -142,7 +142,7 @@ class ShortlistJob:
 
     def _pairs(self, n_rows: int, n_lines: int) -> tuple[NDArray[Any], ...]:
         """Return `framed`, `pair_centers` and `pair_weights`."""
-        framed = _aligned(n_rows * self.width, self.dtype, np.empty)
+        framed = aligned(n_rows * self.width, self.dtype, np.empty)
         return framed, np.empty(n_rows * n_lines, np.int32), np.empty(n_rows * n_lines, self.dtype)
 
     def _find(self, rows: slice, n_lines: int, found: Neighbors, pairs: tuple[Any, ...]) -> None:
@@ -177,7 +177,7 @@ class ShortlistJob:
             return np.empty(0, np.uint8)
         c, size = len(self.centers), self.dtype.itemsize
         layout = encoded_layout(c, stage.depth, size, 1 if stage.finder == "int8" else size)
-        encoded = _aligned(layout.size, np.dtype(np.uint8))
+        encoded = aligned(layout.size, np.dtype(np.uint8))
         # Errors grow with the distance from the middle. A median ignores far centres.
         some = np.sort(self.centers[:: c // 32 + 1, : stage.depth], axis=0)
         encoder = encoder_for(stage.finder, self.dtype.name)
@@ -185,7 +185,7 @@ class ShortlistJob:
         return encoded
 
 
-def _aligned(count: int, dtype: np.dtype[Any], allocate: Any = np.zeros) -> NDArray[Any]:
+def aligned(count: int, dtype: np.dtype[Any], allocate: Any = np.zeros) -> NDArray[Any]:
     """Return an array that starts on a cache line: a vector across two takes twice as long."""
     memory = allocate(count * dtype.itemsize + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE

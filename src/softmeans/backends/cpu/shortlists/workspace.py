@@ -7,6 +7,7 @@ import numpy as np
 
 from softmeans.backends.cpu.emitter import Emitter, Memory, Value, Variable
 from softmeans.backends.cpu.plan import TILE
+from softmeans.backends.cpu.shortlists.loading import load_row
 from softmeans.backends.cpu.shortlists.plan import Arguments, Sizes, Variant, padded_width
 from softmeans.backends.cpu.workspace import CACHE_LINE, Lines, read_settings
 from softmeans.backends.layout import model_layout
@@ -38,26 +39,8 @@ class RowWorkspace(Lines):
 
     def load_row(self, i: Value) -> None:
         """Put the tile's row i into the frame's coordinates."""
-        e, rows, row, d = self.e, self.arguments.rows, self.row(i), self.n_features
-        stored, (row_step, column_step) = rows.data.dtype, rows.strides
-        first = rows.data.view(np.uint8) + (self.start + i) * row_step
-
-        def put(j: Value, lanes: int | None) -> None:
-            values = (first + j * column_step).view(stored)[0, lanes]
-            values = values.to(e.dtype, unsigned=stored.kind == "u")
-            row[j] = (values - self.origin[j, lanes]) * self.scale[j, lanes]
-
-        padding = max(e.lanes, 4)
-        row[self.width - padding] = e.full(0, padding)
-        with e.either(column_step.equals(stored.itemsize) & (d >= e.lanes)) as (whole, singly):
-            with whole:
-                with e.loop(d - e.lanes, e.lanes) as j:
-                    put(j, e.lanes)
-                put(d - e.lanes, e.lanes)  # the last vector overlaps the one before
-            with singly, e.loop(d) as j:
-                put(j, None)
-        if self.variant.unit_rows:
-            self._normalise(row)
+        frame = self.origin, self.scale, self.variant.unit_rows
+        load_row(self.e, self.arguments.rows, self.start + i, *frame, self.row(i))
 
     def prefetch_in_steps(self, n_steps: Value) -> Callable[[], None]:
         """Return what to call `n_steps` times, to fetch the thread's next tile bit by bit.
@@ -121,17 +104,3 @@ class RowWorkspace(Lines):
                     self.is_center(centers[first.value, size]), found, np.inf
                 )
                 first.value += size
-
-    def _normalise(self, row: Memory) -> None:
-        """Scale a row to length 1; by its largest value first, so that no square overflows."""
-        e = self.e
-        largest, squares = Variable(e.full(0, e.lanes)), Variable(e.full(0, e.lanes))
-        with e.loop(self.width, e.lanes) as j:
-            largest.value = e.maximum(abs(row[j, e.lanes]), largest.value)
-        shrink = 1 / largest.value.reduce(e.maximum)
-        with e.loop(self.width, e.lanes) as j:
-            values = row[j, e.lanes] * shrink
-            squares.value = e.fma(values, values, squares.value)
-        factor = shrink / e.intrinsic("sqrt", squares.value.sum())
-        with e.loop(self.width, e.lanes) as j:
-            row[j, e.lanes] *= factor

@@ -1,0 +1,86 @@
+"""Steps of k-means in which each row sees only a few centres: all that a start for many needs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softmeans.backends import Backend
+from softmeans.backends.base import Neighbors, Partition, ShortlistBackend, Shortlists
+from softmeans.backends.dispatch import from_device
+from softmeans.engine import Engine
+from softmeans.solver.shortlists import HARD_LENGTH, listing
+from softmeans.values import Array, Block, State
+
+Which = slice | NDArray[np.intp]  # some of the rows, in their order
+ALL = slice(None)
+MOST_RELISTED = 1 / 3  # of the rows; with more, copying them out saves too little
+
+
+class Partitioner:
+    """An engine's rows in memory. The steps run on a rounded copy if the backend can make one."""
+
+    def __init__(self, engine: Engine, blank: State) -> None:
+        self._engine = engine
+        rounds = getattr(engine.backend, "rounded", None)
+        self._rounded: Any = None if rounds is None else rounds(engine.block, blank)
+
+    def settle(
+        self, state: State, among: Shortlists, most_steps: int, tol: float = 0.0,
+        which: Which = ALL, near: bool = False,
+    ) -> Partition:  # fmt: skip
+        """Take steps on some rows, until one lowers J by under `tol` J. `among` is for those."""
+        if self._rounded is not None:
+            found: Partition | None = self._rounded.settle(state, among, most_steps, tol, which)
+            if found is not None:
+                return found
+            self._rounded = None
+
+        def steps(backend: Backend, block: Block) -> Partition:
+            seen = among._replace(centers=_usable(among.centers, backend))
+            some = _selected(block, which, backend)
+            return _lloyd(listing(backend), some, state, seen, most_steps, tol, near)
+
+        return self._engine.total(steps)
+
+    def lists(self, state: State, old: Array = None, stale: NDArray[Any] | None = None) -> Array:
+        """Return each row's nearest centres. Rows not flagged `stale` may keep their `old` ones."""
+        length = min(HARD_LENGTH, len(state.centers))
+
+        def task(backend: Backend, block: Block) -> Array:
+            nearest = listing(backend).nearest_centers
+            if stale is None or backend.xp is not np or stale.mean() > MOST_RELISTED:
+                return nearest(block, state, length, exact=False).centers
+            lists, indices = _usable(old, backend).copy(), np.flatnonzero(stale)
+            some = _selected(block, indices, backend)
+            lists[indices] = nearest(some, state, length, exact=False).centers
+            return lists
+
+        return self._engine.total(task)
+
+
+def _usable(lists: Array, backend: Backend) -> Array:
+    return from_device(lists) if backend.xp is np else lists  # it may have taken over from a GPU
+
+
+def _selected(block: Block, which: Which, backend: Backend) -> Block:
+    if which is ALL:
+        return block
+    with backend.working():
+        weights = None if block.weights is None else block.weights[which].copy()
+        return Block(block.rows[which], weights)
+
+
+def _lloyd(
+    backend: ShortlistBackend, block: Block, state: State, among: Shortlists, most_steps: int,
+    tol: float, near: bool,
+) -> Partition:  # fmt: skip
+    objective = np.inf
+    for _ in range(most_steps):
+        stats, two = backend.listed_sweep(block, state, among, keep=2 * near)
+        before, objective = objective, stats.objective
+        state = state.geometry.update(state, stats)[0]
+        if before - objective <= tol * objective:
+            break
+    found = Neighbors(*map(backend.to_host, two)) if near else None
+    return Partition(state, stats.mass[:, 0], objective, found)

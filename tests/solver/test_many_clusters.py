@@ -1,0 +1,54 @@
+"""From 100 clusters: the tree start, its swaps, the cheap sweeps and the stopping rule."""
+
+import numpy as np
+import oracle
+import pytest
+from data_sets import blobs, unmatched
+from numpy.testing import assert_array_equal
+from sklearn import cluster
+
+from softmeans import FuzzyCMeans, KMeans
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def noise(n, d):
+    return np.random.default_rng(0).standard_normal((n, d), "f4")
+
+
+def distances(x, centers):
+    x, centers = x.astype("f8"), centers.astype("f8")
+    return (x * x).sum(axis=1)[:, None] - 2 * x @ centers.T + (centers * centers).sum(axis=1)
+
+
+@pytest.mark.parametrize(("d", "spread"), [(8, 0.1), (64, 0.01), (64, 4)])
+def test_every_cluster_is_found(d, spread):
+    x, _, centers = blobs(5000, d, 120, spread, dtype="f4")
+    assert unmatched(KMeans(120).fit(x).cluster_centers_, centers) == 0
+
+
+def test_the_error_is_below_that_of_scikit_learn():
+    x = noise(4000, 64)
+    assert KMeans(100).fit(x).objective_ < cluster.KMeans(100, random_state=0).fit(x).inertia_
+
+
+@pytest.mark.parametrize("m", [1, 1.03])
+def test_the_next_step_is_within_a_tenth_of_the_standard_error(m):
+    x = noise(6000, 40)
+    model = FuzzyCMeans(110, m=m).fit(x)
+    d = distances(x, model.cluster_centers_)
+    weights = oracle.memberships(d, m) ** m
+    mass, objective = weights.sum(axis=0), (weights * d).sum()
+    step = weights.T @ x / mass[:, None] - model.cluster_centers_
+    assert model.converged_
+    assert model.objective_ == pytest.approx(objective, rel=1e-5)
+    assert mass @ (step * step).sum(axis=1) <= 0.1**2 * objective * 110 / 6000
+
+
+def test_a_quick_fit_has_exact_labels_and_objective():
+    x = noise(4000, 64)
+    model = KMeans(100, solver="quick").fit(x)
+    d = distances(x, model.cluster_centers_)
+    assert_array_equal(model.labels_, d.argmin(axis=1))
+    assert model.objective_ == pytest.approx(d.min(axis=1).sum(), rel=1e-5)
+    assert not model.converged_
