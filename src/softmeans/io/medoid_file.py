@@ -37,7 +37,7 @@ def save_medoids(model: Medoids, path: StrPath) -> None:
             "A model file holds no code, so it cannot hold a metric that is a function. "
             "Save this model with pickle."
         )
-    write_document({MEDOIDS: plain(model)}, path)
+    write_document({MEDOIDS: plain(model) | {"indices": model.indices.tolist()}}, path)
 
 
 def read_medoids(document: Document) -> Medoids:

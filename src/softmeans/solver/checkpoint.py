@@ -46,6 +46,8 @@ class Checkpoint:
             raise ValueError(f"{self._path} is a saved model, not a checkpoint. {way_out}")
         saved = plain(Params()) | saved  # a parameter that is newer than the file had its default
         saved.setdefault("weights", self._identity.get("weights"))  # version 1 has none
+        if document["version"] == 1 and (saved["n_init"], self._identity["n_init"]) == (1, "auto"):
+            saved["n_init"] = "auto"  # each is the default of its release's `KMeans`
         changed = [key for key, value in self._identity.items() if saved.get(key) != value]
         if changed:
             raise ValueError(
