@@ -259,6 +259,15 @@ def cut_short():
     return "a.tif"
 
 
+def with_a_bad_tile():
+    with rasterio.open(write("a.tif", BANDS, compress="deflate", **TILES)) as raster:
+        start = int(raster.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1))
+    with open("a.tif", "r+b") as file:
+        file.seek(start)
+        file.write(bytes(100))
+    return "a.tif"
+
+
 ELSEWHERE = {"transform": rasterio.Affine(30, 0, 5e5 + 30, 0, -30, 4e6)}
 MISTAKES = {
     "same ground": lambda: [write("a.tif", BANDS), write("b.tif", BANDS, **ELSEWHERE)],
@@ -268,6 +277,7 @@ MISTAKES = {
     "complex numbers": lambda: write("a.tif", BANDS, "complex64"),
     r"\(0, 51\) is infinite": lambda: write("a.tif", np.where(VALID, BANDS, np.inf), "float32"),
     "damaged": cut_short,
+    "is damaged": with_a_bad_tile,
     "never overwritten": lambda: [write("a.tif", BANDS), write("labels.tif", BANDS)],
 }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from softmeans.backends.cpu.threads import available_cores
 from softmeans.data import ArraySource
 from softmeans.data.raster import RasterSource, read_each, window_shape, windows_of
 from softmeans.engine import Engine
@@ -17,7 +18,7 @@ from softmeans.io.atomic import StrPath
 from softmeans.io.images.base import Image, Mask
 from softmeans.io.images.geotiff import map_writer
 from softmeans.io.images.grid import Window
-from softmeans.io.images.raster import Raster, open_raster
+from softmeans.io.images.raster import Raster, gdal, open_raster
 from softmeans.segmentation import labelling, pixels, whole
 from softmeans.segmentation.classes import Request, fit_classes, in_terms_of_pixels
 from softmeans.segmentation.spatial import smoothed
@@ -30,6 +31,7 @@ EXTREMES_SHARE = 16  # extremes get a sample of their own, this many times small
 PATCHES, PATCH_SHAPE = 64, (16, 256)  # a first look, for the fences and the noise
 LEAST_COVERAGE = 1 / 16  # of those patches, or better ones are sought
 PREVIEW_SIDE = 1000
+MOST_DECODERS = 8  # a window has about as many tiles
 SMOOTHING_BYTES = 16  # per pixel, besides the smoothed values
 
 
@@ -45,7 +47,9 @@ class _Part(NamedTuple):
 @contextmanager
 def open_scene(paths: Sequence[Path], mask: Any, request: Request) -> Iterator["Scene"]:
     """Open bands with a mask, which is None, "nonzero" or the path of another raster."""
-    with ExitStack() as stack:
+    threads = min(request.params.n_threads or available_cores(), MOST_DECODERS)
+    # Decoding a compressed scene takes longer than clustering it.
+    with gdal(GDAL_NUM_THREADS=threads), ExitStack() as stack:
         raster = stack.enter_context(open_raster(paths))
         if pixels.is_mask_file(mask):
             mask = stack.enter_context(open_raster([Path(mask).expanduser()], raster.grid))

@@ -39,6 +39,7 @@ def map_writer(
     place = {name: getattr(grid, name) for name in ("crs", "transform", "gcps", "rpcs")}
     storage = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
     storage |= {"photometric": "minisblack", "nodata": 0 if labels else None}
+    storage["num_threads"] = 1  # on a full disk GDAL's threads lose the error, or crash
 
     def write(window: Window, values: NDArray[Any]) -> None:
         ranges = as_ranges(window)

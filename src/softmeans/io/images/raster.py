@@ -49,12 +49,12 @@ def is_raster(path: Path) -> bool:
 
 
 @contextmanager
-def gdal() -> Iterator[Any]:
+def gdal(**settings: Any) -> Iterator[Any]:
     """Yield rasterio, with a small cache, and silent about rasters that have no place."""
     rasterio = require("rasterio", "geo")
     unplaced = rasterio.errors.NotGeoreferencedWarning
     with (
-        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_TIFF_INTERNAL_MASK=True),
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_TIFF_INTERNAL_MASK=True, **settings),
         warnings.catch_warnings(action="ignore", category=unplaced),
     ):
         yield rasterio
