@@ -14,7 +14,7 @@ from softmeans.solver.surrogates import Surrogate
 from softmeans.values import Progress, State
 
 SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling error
-LEAST_SAVING = 16  # the largest sample that is so much smaller than all rows stands in for them
+LEAST_SAVING = 8  # the largest sample that is so much smaller than all rows stands in for them
 # With few rows and m near 1, J has many local minima, and a long step only lands in another.
 SMOOTH_ROWS, SMOOTH_M = 2048, 1.015
 

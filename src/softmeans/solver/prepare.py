@@ -24,7 +24,8 @@ LISTED_ROWS_PER_CLUSTER = 256  # shortlists make a larger first sample affordabl
 WHOLE_ROWS_PER_CLUSTER = 1024  # with no more than this, they need no sample at all
 SAMPLE_BYTES = 14 * 2**20  # of any sample after the first, with its weights and probabilities
 SAMPLE_GROWTH = 8  # from one sample to the next
-LEAST_SAVING = 3  # a sample has at most a third of the rows
+LEAST_GROWTH = 3
+LEAST_SAVING = 12  # a later sample has at most one row in this many
 ROUGH_CENTERS = 64  # enough to tell which rows are far
 SAFE_CLUSTER_ROWS = 24  # a uniform draw will not miss a cluster with this many rows in the pilot
 LEAST_NOISE = 1e-15  # in the frame; its square must not underflow
@@ -117,7 +118,7 @@ class Problem:
             if self.survey.n_rows <= few:
                 return [Sample.whole(self.engine, on_host=False)]
         sizes, largest = [first], min(most, self.survey.n_positive // LEAST_SAVING)
-        while self.mode.accelerates and sizes[-1] * LEAST_SAVING <= largest:
+        while self.mode.accelerates and sizes[-1] * LEAST_GROWTH <= largest:
             sizes.append(min(sizes[-1] * SAMPLE_GROWTH, largest))
 
         count = min(self.most_clusters, ROUGH_CENTERS)
