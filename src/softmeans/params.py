@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -216,6 +217,11 @@ def _at_least(value: Any, lowest: float, kind: type = Real) -> bool:
 def _parse_size(size: Any) -> int | None:
     if not isinstance(size, str):
         return int(size) if _at_least(size, 0) else None
+    return _parse_text_size(size)
+
+
+@lru_cache(16)
+def _parse_text_size(size: str) -> int | None:
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
     if match is None:
         return None

@@ -238,7 +238,7 @@ class Result:
         """Return the same model, whose cluster i is this one's cluster order[i]."""
         covariances = None if self.covariances is None else self.covariances[order]
         state, mass = self.state.selected(order), self.mass[order]
-        state = replace(state, n_fixed=self.state.n_fixed)
+        state = replace(state, n_fixed=self.state.n_fixed) if self.state.n_fixed else state
         return replace(self, state=state, mass=mass, covariances=covariances)
 
 

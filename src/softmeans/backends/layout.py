@@ -44,12 +44,14 @@ class Model(NamedTuple):
     origin: Floats  # (D,)
     scale: Floats  # (D,)
     centers: Floats  # (C, D)
-    whiteners: Floats  # (C, D, D)
-    offsets: Floats  # (C,), wherever there are whiteners
-    etas: Floats  # (C,)
+    whiteners: Floats = _ABSENT  # (C, D, D)
+    offsets: Floats = _ABSENT  # (C,), wherever there are whiteners
+    etas: Floats = _ABSENT  # (C,)
 
     @classmethod
     def of(cls, state: State) -> "Model":
+        if not state.arrays:
+            return cls(state.frame.origin, state.frame.scale, state.centers)
         whiteners, offsets, etas = state.whiteners, _ABSENT, state.etas
         if whiteners is not None:
             offsets = np.zeros(len(whiteners)) if state.offsets is None else state.offsets
@@ -64,11 +66,10 @@ class Model(NamedTuple):
 
     def packed(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Return a new array in a layout with no padding and no extra parts."""
-        return np.concatenate(self, axis=None) if dtype.itemsize == 8 else self._narrowed(dtype)
-
-    @np.errstate(over="ignore")  # a centre too far for float32 is infinitely far
-    def _narrowed(self, dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.concatenate(self, axis=None, dtype=dtype)
+        parts = [self.origin, self.scale, self.centers.ravel()]
+        if self.whiteners.size or self.etas.size:
+            parts += self.whiteners.ravel(), self.offsets, self.etas
+        return np.concatenate(parts) if dtype.itemsize == 8 else _narrowed(parts, dtype)
 
     @np.errstate(over="ignore")
     def write(self, parts: Parts) -> None:
@@ -76,6 +77,11 @@ class Model(NamedTuple):
         for name, array in zip(self._fields, self, strict=True):
             if array.size:
                 parts[name][tuple(map(slice, array.shape))] = array
+
+
+@np.errstate(over="ignore")  # a centre too far for float32 is infinitely far
+def _narrowed(parts: list[Floats], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.concatenate(parts, dtype=dtype)
 
 
 def model_layout(

@@ -179,8 +179,9 @@ def _sorted(result: Result) -> Result:
     # As `lexsort` would, which takes 3 kB per column: these bytes sort as the floats do.
     bits = np.add(result.state.centers, 0.0, order="C").view(np.int64)
     keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
-    k = result.state.n_fixed
-    return result.reordered(np.r_[:k, k + np.argsort(keys.ravel()[k:], kind="stable")])
+    k, order = result.state.n_fixed, np.arange(len(keys))
+    order[k:] = k + keys.ravel()[k:].argsort(kind="stable")
+    return result.reordered(order)
 
 
 def _line_printer() -> Report:

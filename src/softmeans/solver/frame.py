@@ -6,6 +6,7 @@ import numpy as np
 
 from softmeans.data.rows import Rows
 from softmeans.params import Params
+from softmeans.solver.reductions import greatest, least
 from softmeans.solver.sampling import GOLDEN
 from softmeans.solver.survey import Survey
 from softmeans.values import FLOAT64, Floats, Frame, working_dtype
@@ -80,7 +81,7 @@ def _centred(values: Floats) -> tuple[Floats, Floats]:
     gaps = np.abs(values - median)
     # An origin with few binary digits is subtracted exactly, so exact ties stay ties.
     grid = np.ldexp(1.0, np.frexp(_median(gaps) + np.spacing(np.abs(median)))[1] - 1)
-    return np.round(median / grid) * grid, gaps
+    return np.rint(median / grid) * grid, gaps
 
 
 def _scaled(
@@ -91,7 +92,7 @@ def _scaled(
     gaps = gaps * (stretch if gaps.shape[1] == len(stretch) else stretch.max())
     extents = np.sort(np.fmax.reduce(gaps, axis=1, initial=0))
     extents = extents[extents > 0]
-    reach = max(survey.high - origin.min(), origin.max() - survey.low) * stretch.max()
+    reach = max(survey.high - least(origin), greatest(origin) - survey.low) * greatest(stretch)
     unit = _power_of_two(extents[len(extents) // 2] if len(extents) else reach)
     scale, reach = stretch / unit, reach / unit * len(origin)
     if not reach < 2.0 ** MOST_REACH[8]:
@@ -99,7 +100,8 @@ def _scaled(
             f"The values run from {survey.low:g} to {survey.high:g}, but most rows lie within "
             f"{unit:g} of each other: too wide a range to square. Remove the extreme values."
         )
-    in_range = max(-survey.low, survey.high) < 1e37 and 1e-35 < scale.min() <= scale.max() < 1e35
+    in_range = 1e-35 < least(scale) <= greatest(scale) < 1e35
+    in_range &= max(-survey.low, survey.high) < 1e37
     return scale, unit, in_range and reach < 2.0 ** MOST_REACH[4]
 
 
@@ -116,7 +118,7 @@ def _stretch(params: Params, n_features: int) -> Floats:
 def _median(values: Floats) -> Floats:
     """A middle value of each column, NaN aside; 0 where there is none."""
     ordered = np.sort(values, axis=0)
-    if not np.isnan(ordered[-1]).any():
+    if not math.isnan(greatest(ordered[-1])):
         return ordered[len(ordered) // 2]
     middle = (~np.isnan(ordered)).sum(axis=0) // 2
     return np.nan_to_num(ordered[middle, np.arange(values.shape[1])])

@@ -6,6 +6,7 @@ and Bezdek's next centres G, and so the gradient, T (V − G) up to a factor, fo
 
 import numpy as np
 
+from softmeans.solver.reductions import inner, times
 from softmeans.values import Floats
 
 MOST_PAIRS = 24
@@ -31,7 +32,7 @@ class LBFGS:
     def learn(self, move: Floats, change: Floats) -> None:
         """Take in a move and the change of gradient along it, unless J curves down there."""
         move, change = move.ravel(), change.ravel()
-        product = _times(move[None], change)[0]
+        product = inner(move, change)
         if not product > 0:
             return
         if not self.count:
@@ -39,20 +40,14 @@ class LBFGS:
         slot, inverse = self.count % len(self._products), self._inverse
         inverse[slot] = inverse[:, slot] = 0  # drops the oldest pair
         self._moves[slot], self._changes[slot], self._products[slot] = move, change, product
-        inverse[:, slot] = inverse @ _times(self._moves, change) / -product
+        inverse[:, slot] = inverse.dot(times(self._moves, change)) / -product
         inverse[slot, slot] = 1 / product
         self.count += 1
 
     def step(self, gradient: Floats, preconditioner: Floats) -> Floats:
         """Return the move to subtract from the model. At least one pair must have been learnt."""
-        first = self._inverse @ _times(self._moves, gradient.ravel())
-        plain = gradient - _times(self._changes.T, first).reshape(gradient.shape)
+        first = self._inverse.dot(times(self._moves, gradient.ravel()))
+        plain = gradient - times(self._changes.T, first).reshape(gradient.shape)
         plain /= preconditioner
-        second = (self._products * first - _times(self._changes, plain.ravel())) @ self._inverse
-        return plain + _times(self._moves.T, second).reshape(gradient.shape)
-
-
-def _times(matrix: Floats, vector: Floats) -> Floats:
-    # BLAS would thread a large product: its sums would then depend on the number of cores, and
-    # its threads would go on spinning while the next pass needs them.
-    return matrix @ vector if matrix.size < 8192 else np.einsum("ij,j->i", matrix, vector)
+        second = (self._products * first - times(self._changes, plain.ravel())).dot(self._inverse)
+        return plain + times(self._moves.T, second).reshape(gradient.shape)

@@ -11,6 +11,7 @@ from softmeans.engine import Engine
 from softmeans.solver import passes
 from softmeans.solver.lbfgs import LBFGS
 from softmeans.solver.passes import Sweep
+from softmeans.solver.reductions import greatest, inner, least
 from softmeans.solver.surrogates import Surrogate
 from softmeans.values import FLOAT64, Floats, State
 
@@ -28,7 +29,7 @@ LEAST_PROGRESS = 4  # a sample must divide the step's gain by this much, or it i
 class Slope(NamedTuple):
     gradient: Floats  # of J, as a move, up to a factor
     preconditioner: Floats  # Bezdek's step is −gradient / preconditioner
-    longest_shift: float  # of any coordinate in that step
+    move: Floats  # that step
 
 
 class Point:
@@ -38,7 +39,7 @@ class Point:
         self.state = state
         self.stats = rows(state) if callable(rows) else passes.sweep(rows, state)
         self.objective = self.stats.objective
-        if not math.isfinite(self.objective + self.stats.sums.sum()):
+        if not math.isfinite(self.objective + greatest(np.abs(self.stats.sums))):
             raise ValueError(
                 "A pass met distances that are not finite: either the data changed during the "
                 "fit, or a start centre is too far from it."
@@ -61,10 +62,9 @@ class Point:
         geometry = self.state.geometry
         move = geometry.move_between(self.state, self.stepped)
         preconditioner = geometry.preconditioner(self.state, self.stats)
-        if not preconditioner.min() > 0:
+        if not least(preconditioner) > 0:
             preconditioner = np.where(preconditioner > 0, preconditioner, 1)
-        shift = move[:, : self.state.centers.shape[1]]
-        return Slope(move * -preconditioner, preconditioner, float(np.abs(shift).max()))
+        return Slope(move * -preconditioner, preconditioner, move)
 
     @cached_property
     def spread(self) -> float:
@@ -74,7 +74,7 @@ class Point:
     @cached_property
     def gain(self) -> float:
         """What Bezdek's step takes off J before the memberships follow: Σ mass × step²."""
-        return float(np.einsum("ij,ij->", self.stats.mass * self.step, self.step))
+        return inner(self.stats.mass * self.step, self.step)
 
     def is_worse_than(self, other: "Point") -> bool:
         """Whether J, which may be negative, is higher here by more than rounding."""
@@ -85,7 +85,7 @@ class Point:
         if self.empty is not None:
             return False
         bound = max(tol * tol, len(self.step) * self.epsilon**2) * self.spread
-        if (self.step * self.step).sum() > bound:
+        if inner(self.step, self.step) > bound:
             return False
         # Clusters' shapes can go on turning while their centres stand still.
         return self.state.geometry.arrays_settled(self.state, self.stepped, tol)
@@ -95,7 +95,7 @@ class Point:
         if self.state.frame.dtype == FLOAT64:
             return False
         centers = self.state.centers
-        rounding = float(np.vdot(self.stats.mass * centers, centers)) * self.epsilon**2
+        rounding = inner(self.stats.mass * centers, centers) * self.epsilon**2
         return rounding > 1e-6 * self.objective > 0
 
 
@@ -212,12 +212,12 @@ def _corrected_step(
 
 def _quasi_newton_step(rows: Engine | Sweep, here: Point, lbfgs: LBFGS) -> Point:
     """Try the step that L-BFGS proposes, and take Bezdek's if that one does not lower J."""
-    (gradient, preconditioner, longest_shift), there = here.slope, None
+    (gradient, preconditioner, plain), there = here.slope, None
     geometry, d = here.state.geometry, here.state.centers.shape[1]
     if lbfgs.count:
         move = -lbfgs.step(gradient, preconditioner)
-        most_shift = TRUSTED_RADII * math.sqrt(here.spread) + longest_shift
-        share = min(1, most_shift / (np.abs(move[:, :d]).max() + 1e-300))
+        most_shift = TRUSTED_RADII * math.sqrt(here.spread) + greatest(np.abs(plain[:, :d]))
+        share = min(1, most_shift / (greatest(np.abs(move[:, :d])) + 1e-300))
         there = Point(rows, geometry.apply_move(here.state, move, share))
         worse = there.is_worse_than(here)
         if worse or there.bounded or there.empty is not None:

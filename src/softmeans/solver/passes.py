@@ -12,6 +12,7 @@ from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
 from softmeans.models.base import for_centers
+from softmeans.solver.reductions import least
 from softmeans.solver.survey import TooFewRows
 from softmeans.values import Array, Block, Floats, State, Stats
 
@@ -108,10 +109,12 @@ def column_sums(values: Array, backend: Backend) -> Floats:
 
 def separation(state: State) -> float:
     """Return the least squared distance between two centres."""
-    if len(state.centers) ** 2 > PANEL_VALUES and HOST.takes_shortlists(state):
+    if len(state.centers) ** 2 <= PANEL_VALUES:
+        return least(center_distances(state))
+    if HOST.takes_shortlists(state):
         block, inside = _centers_as_rows(state, slice(None))
         return float(HOST.nearest_centers(block, inside, 2).squared[:, 1].min())
-    return min(float(center_distances(state, panel).min()) for panel in panels(state))
+    return min(least(center_distances(state, panel)) for panel in panels(state))
 
 
 def panels(state: State) -> list[slice]:

@@ -126,7 +126,9 @@ class _Draw:
         for size in sizes:
             kept = slice(None) if size == sizes[-1] else np.flatnonzero(uniforms < size * chances)
             stands_for = weights[kept] / np.minimum(size * chances[kept], 1)
-            found.append(Sample.of(rows.select(kept), stands_for, whole))
+            found.append(
+                Sample.of(rows if size == sizes[-1] else rows.take(kept), stands_for, whole)
+            )
         return found
 
 
@@ -150,11 +152,14 @@ def _draw(
         if state is None:
             chances, cost = xp.zeros(len(piece), np.float32), 0.0
         else:
-            chances = xp.minimum(backend.assign(piece, state, "nearest"), state.noise)
+            chances = backend.assign(piece, state, "nearest")
+            if state.noise < np.inf:
+                chances = xp.minimum(chances, state.noise)
             if piece.weights is not None:
                 chances = chances * (piece.weights * state.frame.weight_scale)
             cost = float(chances.sum() if piece.weights is None else xp.nansum(chances))
-            chances = xp.minimum(chances, 1 / importance.slope)
+            # Clipping is several times as fast as `minimum` with a number.
+            chances = chances.clip(0, 1 / importance.slope)
             chances *= importance.slope
         chances += importance.flat
         uniforms = _uniforms(xp, piece.offset, len(piece), seed)

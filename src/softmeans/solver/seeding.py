@@ -4,6 +4,7 @@ A swap merges two centres that share a cluster, and splits a centre that has two
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from softmeans.engine import Engine
 from softmeans.solver.loop import Point, iterate, stop_on_centers
-from softmeans.solver.passes import center_distances, panels
+from softmeans.solver.passes import center_distances, panels, stepped, sweep
+from softmeans.solver.reductions import greatest, least
 from softmeans.solver.sampling import Sample
 from softmeans.values import Floats, State
 
@@ -51,7 +53,8 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
 def greedy_centers(sample: Sample, state: State, count: int, rng: Generator) -> State:
     """k-means++ (Arthur and Vassilvitskii 2007), keeping the best of a few draws at each step."""
     centers = np.empty((count, state.centers.shape[1]))
-    nearest = np.full(len(sample.rows), state.noise)
+    # A row of weight 0 is unchecked, and its distances may be NaN.
+    nearest = np.where(sample.weights > 0, state.noise, 0.0)
     odds, trials = sample.weights, 2 + int(math.log(count))
     for k in range(count):
         candidates = _choose(odds, trials, rng)
@@ -65,7 +68,7 @@ def greedy_centers(sample: Sample, state: State, count: int, rng: Generator) -> 
 
 def _choose(odds: Floats, count: int, rng: Generator) -> NDArray[np.intp]:
     bounds = odds.cumsum()
-    return bounds.searchsorted(rng.random(count) * bounds[-1]).clip(max=len(bounds) - 1)
+    return bounds[:-1].searchsorted(rng.random(count) * bounds[-1])
 
 
 def _best_addition(
@@ -73,8 +76,8 @@ def _best_addition(
 ) -> tuple[Floats, Floats]:
     """Return the candidate row that lowers the cost most, and the distances with it added."""
     centers = sample.as_centers(state, candidates)
-    closer = np.minimum(sample.assign(state.moved(centers), "squared").T, nearest, order="C")
-    closer[:, sample.weights == 0] = 0  # such a row is unchecked, and its distance may be NaN
+    closer = sample.assign(state.moved(centers), "squared").T.astype(np.float64, order="C")
+    np.fmin(closer, nearest, out=closer)
     best = np.einsum("ki,i->k", closer, sample.weights).argmin()
     return centers[best], closer[best]
 
@@ -90,7 +93,7 @@ def _propose_swaps(
 
     Return the centres, the swaps made, and the best split's gain over the cheapest merge's cost.
     """
-    state, mass = at.stepped, at.stats.mass.mean(axis=1)
+    state, mass = at.stepped, _masses(at)
     halves, gains = _splits(engine, at, rng)
     partners, costs = np.empty(len(mass), np.intp), np.empty(len(mass))
     for panel in panels(state):
@@ -100,8 +103,8 @@ def _propose_swaps(
     removals = np.minimum(costs, mass * state.noise) if state.noise < np.inf else costs
 
     centers, used, made = state.centers.copy(), set[int](), 0
-    splitting = np.argsort(-gains).tolist()
-    for leaving in np.argsort(removals).tolist():
+    splitting = (-gains).argsort().tolist()
+    for leaving in removals.argsort().tolist():
         partner, merging = int(partners[leaving]), costs[leaving] == removals[leaving]
         pair = {leaving, partner} if merging else {leaving}
         if used & pair:
@@ -116,21 +119,24 @@ def _propose_swaps(
         centers[[split, leaving]] = halves[:, split]
         used |= pair | {split}
         made += 1
-    gain_over_cost = float(gains.max()) / max(float(removals.min()), 1e-300)
+    gain_over_cost = greatest(gains) / max(least(removals), 1e-300)
     return state.geometry.normalize(centers), made, gain_over_cost
 
 
 def _splits(engine: Engine, at: Point, rng: Generator) -> tuple[Floats, Floats]:
     """Split every cluster at once. Return the (2, C, D) halves and what each split gains."""
     centers = at.stepped.centers
-    nudge = rng.standard_normal(centers.shape) * 0.05 * np.sqrt(at.spread / centers.shape[1])
+    nudge = rng.standard_normal(centers.shape) * 0.05 * math.sqrt(at.spread / centers.shape[1])
     state = at.state.moved(np.concatenate([centers + nudge, centers - nudge]))
-    for _ in range(SPLIT_STEPS):
-        point = Point(engine, state)
-        state = point.stepped
-    halves, masses = state.centers.reshape(2, *centers.shape), point.stats.mass.mean(axis=1)
+    point = Point(engine, stepped(partial(sweep, engine), state, SPLIT_STEPS - 1))
+    halves, masses = point.stepped.centers.reshape(2, *centers.shape), _masses(point)
     squared = state.geometry.squared_distance(halves[0], halves[1])
     return halves, ward(masses[: len(centers)], masses[len(centers) :], squared)
+
+
+def _masses(point: Point) -> Floats:
+    mass = point.stats.mass
+    return mass.mean(axis=1) if point.state.missing else mass[:, 0]
 
 
 def ward(mass: Floats, other_mass: Floats, squared: Floats) -> Floats:

@@ -32,7 +32,7 @@ class Job:
         counts: Counter[str], skip: bool = False,
     ) -> None:  # fmt: skip
         frame, (c, d) = state.frame, check_shape(block, state)
-        self.block, self.counts = block, counts
+        self.block, self.n_rows, self.counts = block, len(block.rows), counts
         self.settings = settings = _settings(
             block.rows.dtype, frame.dtype, state.metric, state.rule_name, state.missing, output,
             c, d, state.m, state.noise, frame.unit, frame.weight_scale, skip, state.softness,
@@ -40,11 +40,11 @@ class Job:
         self.model = Model.of(state).packed(frame.dtype)
 
         chunk_rows, stored = settings.sizes.chunk_rows, settings.stored
-        n_chunks = -(-len(block) // chunk_rows)
+        n_chunks = -(-self.n_rows // chunk_rows)
         self.n_threads, self.launch_rows = 1, chunk_rows
         if n_chunks <= 1:
             return
-        self.n_threads = threads.worth_waking(len(block) * settings.row_work, n_chunks, n_threads)
+        self.n_threads = threads.worth_waking(self.n_rows * settings.row_work, n_chunks, n_threads)
         chunk_bytes = 8 * settings.layout.size if output == "stats" else 1
         if stored.itemsize != block.rows.itemsize or not block.rows.dtype.isnative:
             chunk_bytes += chunk_rows * d * stored.itemsize
@@ -56,17 +56,17 @@ class Job:
 
     def fill(self, out: NDArray[Any]) -> None:
         """Write a result per row."""
-        for start in range(0, len(self.block), self.launch_rows):
+        for start in range(0, self.n_rows, self.launch_rows):
             self._launch(start, out[start : start + self.launch_rows])
 
     def add_up(self) -> Floats:
         """Return the sum of the chunks' sums."""
         size, chunk_rows = self.settings.layout.size, self.settings.sizes.chunk_rows
-        if 0 < len(self.block) <= chunk_rows:
+        if 0 < self.n_rows <= chunk_rows:
             total = np.empty(size)
             self._launch(0, total)
             return total
-        n_chunks = -(-len(self.block) // chunk_rows)
+        n_chunks = -(-self.n_rows // chunk_rows)
         total, chunks = (
             np.zeros(size),
             np.empty((min(n_chunks, self.launch_rows // chunk_rows), size)),
@@ -81,18 +81,17 @@ class Job:
 
     def _launch(self, start: int, out: NDArray[Any]) -> None:
         block, settings = self.block, self.settings
-        if len(block) > self.launch_rows:
+        if self.n_rows > self.launch_rows:
             block = block.part(start, start + self.launch_rows)
         counters = np.zeros(len(COUNTERS), np.int64)
-        rows, (weights32, weights64) = (
-            as_stored(block.rows, settings.stored),
-            weights_by_dtype(block),
-        )
+        rows = as_stored(block.rows, settings.stored)
+        weights32, weights64 = weights_by_dtype(block)
         sizes, reals, out = settings.packed_sizes, settings.packed_reals, out.ravel().view(np.uint8)
         arguments = rows, weights32, weights64, self.model, sizes, reals, counters, out
         threads.launch(settings.kernel, arguments, self.n_threads)
         if settings.sizes.sparse or settings.sizes.first_depth:
-            self.counts.update(dict(zip(COUNTERS[1:], counters[1:].tolist(), strict=True)))
+            for name, count in zip(COUNTERS[1:], counters.tolist()[1:], strict=True):
+                self.counts[name] += count
 
 
 def check_shape(block: Block, state: State) -> tuple[int, int]:

@@ -42,12 +42,10 @@ def worth_waking(work: float, n_jobs: int, n_threads: int | None) -> int:
 
 def launch(kernel: Callable[..., bool], arguments: tuple[Any, ...], n_threads: int) -> None:
     """Run a kernel that takes its jobs from a counter among its arguments."""
-
-    def work() -> None:
-        if kernel(arguments):
-            raise MemoryError("There is no memory left for a tile of rows and the centres.")
-
-    share(work, n_threads)
+    if n_threads > 1:
+        share(lambda: launch(kernel, arguments, 1), n_threads)
+    elif kernel(arguments):
+        raise MemoryError("There is no memory left for a tile of rows and the centres.")
 
 
 def share(work: Callable[[], None], n_threads: int) -> None:

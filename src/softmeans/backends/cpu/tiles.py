@@ -117,9 +117,13 @@ def load_weights(w: Lines, start: Value, count: Value) -> None:
     e = w.e
     w.row_weights[0] = e.full(w.reals.weight_scale, TILE)
     for given in w.arguments.weights32, w.arguments.weights64:
-        with e.when(given.shape[0] > 0), e.loop(count) as i:
+        with e.when(given.shape[0] > 0):
             scale = w.arguments.reals.data[w.reals._fields.index("weight_scale")]
-            w.row_weights[i] = (given.data[start + i].to(np.float64) * scale).to(e.dtype)
+            whole = count & -e.lanes
+            for first, end, lanes in (0, whole, e.lanes), (whole, count, None):
+                with e.loop(end, lanes or 1, first) as i:
+                    weights = given.data[start + i, lanes].to(np.float64)
+                    w.row_weights[i] = (weights * scale).to(e.dtype)
     with e.loop(TILE, start=count) as i:
         w.row_weights[i] = e.full(0, None)
 
