@@ -28,6 +28,11 @@ def result_of(model: Any) -> Result:
     """Return an estimator's fitted model, without importing scikit-learn."""
     if isinstance(model, Result):
         return model
+    if hasattr(model, "named_steps"):
+        raise ValueError(
+            "This takes a softmeans model, not a Pipeline. Pass pipeline[-1], with the rows "
+            "pipeline[:-1].transform(X)."
+        )
     if not hasattr(model, "result_"):
         raise ValueError(
             f"This {type(model).__name__} is not a fitted softmeans model. Call fit first."

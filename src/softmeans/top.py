@@ -22,16 +22,20 @@ compiled = cache(jit)
 
 def top_memberships(result: Result, engine: Engine, k: int) -> Any:
     """Return a SciPy CSR array (N, C) of each row's k largest memberships."""
+    parts = engine.total(partial(top_of_block, result, checked_k(k)))
+    return as_sparse(parts, len(result.state.centers))
+
+
+def as_sparse(parts: list[Top], n_clusters: int) -> Any:
+    """Join what `largest` found in consecutive pieces, and empty the list to free them."""
     from scipy import sparse
 
-    parts = engine.total(partial(top_of_block, result, checked_k(k)))
     clusters, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    del parts
+    parts.clear()
     held = clusters != NOISE
     starts = np.zeros(len(held) + 1, np.int32 if held.size < 2**31 else np.int64)
     np.cumsum(held.sum(axis=1), out=starts[1:])
-    shape = len(held), len(result.state.centers)
-    top = sparse.csr_array((values[held], clusters[held], starts), shape)
+    top = sparse.csr_array((values[held], clusters[held], starts), (len(held), n_clusters))
     top.sort_indices()
     return top
 

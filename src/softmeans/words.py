@@ -22,6 +22,23 @@ def figure(value: float | None, digits: int = 6) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
+def figures(values: Sequence[float]) -> list[str]:
+    """Write one column's means with the same decimals, so that they can be compared by eye."""
+    sizes = [abs(value) for value in values if math.isfinite(value) and value]
+    usual = float(np.quantile(sizes, 0.75, method="lower")) if sizes else 1.0
+    if not 1e-3 <= usual < 1e9:
+        return [figure(value, 4) for value in values]
+    decimals = max(0, 3 - math.floor(math.log10(usual)) - (usual < 1))
+    return ["-" if math.isnan(value) else f"{value:z.{decimals}f}" for value in values]
+
+
+def longest_text(cells: Mapping[str, object], most: int = 90) -> str:
+    """Return the start of a row's longest text, on one line."""
+    text = max((cell for cell in cells.values() if isinstance(cell, str)), key=len, default="")
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def listed(names: Sequence[str], most: int = 15) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

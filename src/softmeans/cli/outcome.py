@@ -16,6 +16,8 @@ from softmeans.cli.terminal import Status, print_json, printable, status
 from softmeans.encoding import number_columns
 from softmeans.engine import Engine
 from softmeans.explain.drift import Drift, Span
+from softmeans.explain.records import Records
+from softmeans.explain.tally import Tally
 from softmeans.io.model_file import save_result
 from softmeans.io.tables import sheet
 from softmeans.io.tables.categories import encode_numbers, other_cells
@@ -56,7 +58,7 @@ def fit_table(
         found |= report.describe_fit(result) | {"validity": validity, "seconds": seconds}
         if tried is not None:
             found |= {"best_n_clusters": found["n_clusters"], "table": tried}
-        _explain(result, numbers, engine, found, outputs, line, inputs)
+        _explain(result, _records(numbers, engine), tally, found, outputs, line, inputs)
     show(found, outputs.json, *outputs.files)
 
 
@@ -78,7 +80,7 @@ def predict_table(
             found |= {"backend": engine.backend_name}
             found |= {"n_far": drift.n_far, "far_columns": drift.far_columns}
             found["warnings"] = drift.notes()
-            _explain(result, numbers, engine, found, outputs, line, inputs)
+            _explain(result, _records(numbers, engine), tally, found, outputs, line, inputs)
     show(found, outputs.json, *outputs.files)
     for warning in found["warnings"]:
         print(f"Warning: {printable(warning)}", file=sys.stderr)
@@ -89,27 +91,31 @@ def _check_length(outputs: Outputs, numbers: Numbers) -> None:
         sheet.check_shape(numbers.n_rows, len(numbers.table.columns))
 
 
+def _records(numbers: Numbers, engine: Engine) -> Records:
+    return Records(engine, partial(other_cells, numbers.table, numbers.columns))
+
+
 def _explain(
     result: Result,
-    numbers: Numbers,
-    engine: Engine,
+    records: Records,
+    tally: Tally,
     found: report.Report,
     outputs: Outputs,
     line: Status,
     inputs: Sequence[Any],
 ) -> None:
-    """Write the picture, the cores and the report, as far as they are asked for."""
+    """Add the typical texts to `found`; write the picture, the cores and the report if asked."""
+    found |= report.describe_texts(result, tally, records)
     if not (outputs.plot or outputs.cores or outputs.report):
         return
     from softmeans import plot
     from softmeans.explain.members import cores
-    from softmeans.explain.records import Records
     from softmeans.plot.page import overview, write_page
 
-    records = Records(engine, partial(other_cells, numbers.table, numbers.columns))
     if outputs.plot is not None:
         line.say("Drawing")
-        figure = plot.validity(found["table"]) if "table" in found else overview(result, engine)
+        tried = found.get("table")
+        figure = plot.validity(tried) if tried else overview(result, records.engine)
         plot.save(figure, outputs.plot)
     if outputs.cores is not None:
         line.say("Listing the cores")

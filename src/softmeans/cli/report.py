@@ -6,11 +6,12 @@ import numpy as np
 
 from softmeans.cli.job import Job
 from softmeans.encoding import Encoding, in_raw_units
+from softmeans.explain.records import Records
 from softmeans.explain.tally import Tally
 from softmeans.io.tables import roles
 from softmeans.io.tables.loading import Numbers
 from softmeans.values import Floats, Result
-from softmeans.words import column_names, distinctive, listed
+from softmeans.words import column_names, distinctive, listed, longest_text
 
 Report = dict[str, Any]
 
@@ -67,6 +68,14 @@ def describe_model(result: Result, tally: Tally) -> Report:
         "n_noise": tally.n_noise,
         "n_empty": tally.n_empty,
     }
+
+
+def describe_texts(result: Result, tally: Tally, records: Records) -> Report:
+    """An embedding's columns mean nothing, so quote the row nearest each centre instead."""
+    nearest = tally.typical.numbers[:, 0].tolist()
+    cells = records.cells_at(n for n in nearest if n >= 0) if result.columns is None else {}
+    texts = [longest_text(cells.get(number, {})) for number in nearest]
+    return {"typical_texts": texts if any(texts) else None}
 
 
 def describe_fit(result: Result) -> Report:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from softmeans.cli.terminal import console, printable
 from softmeans.models import ALGORITHMS
-from softmeans.words import counted, figure, high_and_low, listed, softness_in_words
+from softmeans.words import counted, figure, figures, high_and_low, listed, softness_in_words
 
 Report = dict[str, Any]
 
@@ -152,13 +152,14 @@ def show_ending(report: Report, *written: Any) -> None:
 
 def _show_sizes(report: Report) -> None:
     """A line for each cluster; of many, for the largest."""
-    sizes, soft = report["sizes"], report["m"] != 1
+    sizes, soft, texts = report["sizes"], report["m"] != 1, report["typical_texts"]
     largest = sorted(range(len(sizes)), key=lambda cluster: -sizes[cluster])[:_MOST_CLUSTERS]
     lines = []
     for i in largest if len(sizes) > _MOST_CLUSTERS else range(len(sizes)):
         core = [f"{report['cores'][i]:,}"] * soft
-        lines.append([str(i), f"{sizes[i]:,}", *core, high_and_low(report["set_apart_by"][i])])
-    apart = "set apart by (standard deviations from the mean)"
+        words = texts[i] if texts else high_and_low(report["set_apart_by"][i])
+        lines.append([str(i), f"{sizes[i]:,}", *core, words])
+    apart = "typical row" if texts else "set apart by (standard deviations from the mean)"
     show_grid(["cluster", "rows", *["in core"] * soft, apart], lines, words_last=True)
     if len(sizes) > _MOST_CLUSTERS:
         say(
@@ -173,8 +174,9 @@ def _show_means(report: Report) -> None:
     if len(means) > _MOST_CLUSTERS or len(names) > _MOST_COLUMNS:
         say("The means are too many to show here; see --report or --json.\n")
         return
-    columns = [[f"cluster {i}", *(figure(v, 4) for v in own)] for i, own in enumerate(means)]
-    columns.append(["all", *(figure(value, 4) for value in report["overall_means"])])
+    by_name = map(figures, zip(*means, report["overall_means"], strict=True))
+    heads = [*(f"cluster {i}" for i in range(len(means))), "all"]
+    columns = list(zip(heads, *by_name, strict=True))
     labels = ["mean of the members", *names]
     room = min(console().width, 120) - min(40, max(map(len, labels)))
     fitting = max(1, room // (3 + max(len(cell) for column in columns for cell in column)))

@@ -21,7 +21,7 @@ from softmeans.models.base import for_centers
 from softmeans.streaming import piece_rows, result_of
 from softmeans.top import top_of_block
 from softmeans.values import NOISE, Block, Floats, Result
-from softmeans.words import column_names, counted, distinctive, high_and_low
+from softmeans.words import column_names, counted, distinctive, high_and_low, longest_text
 
 MOST_CATEGORIES = 30  # a column with more different values holds names or free text
 MOST_PRINTED = 30
@@ -50,11 +50,12 @@ class Description:
     contrasts: Floats  # (C, D): mean − overall mean, in standard deviations
     shares: dict[str, list[dict[str, float]]]  # by text column, then cluster; largest first
     typical: list[list[Row]]  # per cluster, the members nearest its centre
-    ambiguous: list[Row]  # those whose two largest memberships are closest
+    ambiguous: list[Row]  # the most evenly and firmly shared between two clusters
     rivals: NDArray[Any]  # (C,): the nearest other cluster, or −1
     overlap: Floats | None  # (C, C): Σ u_i u_j, each row summing to 1; None if hard or C > 500
     n_ambiguous: int
     n_unassigned: int  # noise, and rows with no values
+    by_text: bool  # the columns are an embedding's, so the rows' texts say more
     warnings: list[str]  # of rows unlike those that a model from the command line was fitted to
 
     @property
@@ -81,7 +82,7 @@ class Description:
                 f"Cluster {cluster}: {counted(size, 'row')}, "
                 f"{self.cores[cluster]:,} in its core{rival}"
             )
-            facts = {"set apart by": high_and_low(self.distinctive(cluster))}
+            facts = {"set apart by": high_and_low(self.distinctive(cluster)) * (not self.by_text)}
             for name, shares in self.shares.items():
                 commonest = list(shares[cluster].items())[:3]
                 facts[name] = ", ".join(f"{level!r} {share:.0%}" for level, share in commonest)
@@ -93,8 +94,8 @@ class Description:
         )
 
     def _brief(self, row: Row) -> str:
-        texts = [c for name, c in row.cells.items() if name not in self.shares and type(c) is str]
-        return f"row {row.number}" + "".join(f" {text[:60]!r}" for text in texts[:2])
+        text = longest_text({name: c for name, c in row.cells.items() if name not in self.shares})
+        return f"row {row.number}" + f" {text!r}" * bool(text)
 
 
 def describe(model: Any, X: Any) -> Description:
@@ -128,12 +129,13 @@ def describe(model: Any, X: Any) -> Description:
         overall_means=overall_means,
         contrasts=tally.contrasts(),
         shares=shares.found(tally.sizes),
-        typical=[[rows[n] for n in own if n in rows] for own in found.typical.numbers.tolist()],
+        typical=[[rows[n] for n in own if n in rows] for own in tally.typical.numbers.tolist()],
         ambiguous=[rows[n] for n in found.ambiguous.numbers[0].tolist() if n in rows],
         rivals=_rivals(result, records.engine.backend),
         overlap=overlap,
         n_ambiguous=tally.n_ambiguous,
         n_unassigned=tally.n_noise + tally.n_empty,
+        by_text=result.columns is None and any(longest_text(row.cells) for row in rows.values()),
         warnings=found.drift.notes() if found.drift else [],
     )
 

@@ -77,19 +77,19 @@ class Drift(Span):
 
     def notes(self) -> list[str]:
         """Say how many rows are far, and which whole columns have moved, as by other units."""
-        notes, far = [], self._with_far()
-        if self.n_far:
-            notes.append(
-                f"{self.n_far:,} of {counted(self.n_rows, 'row')} lie{'s' * (self.n_far == 1)} far "
-                "from anything that the model saw, where its clusters mean little. Check the "
-                f"units, or fit again.{self._ranges(far)}"
+        far, moved = self._with_far(), self._moved()
+        findings = [
+            f"{self.n_far:,} of {counted(self.n_rows, 'row')} lie{'s' * (self.n_far == 1)} far "
+            "from anything that the model saw."
+        ] * bool(self.n_far)
+        if any(2 * self._far[at] < self.n_rows for at in moved):
+            findings.append(
+                f"In {counted(len(moved), 'column')}, the values as a whole are far above or "
+                "below the model's."
             )
-        if moved := [at for at in self._moved() if 2 * self._far[at] < self.n_rows]:
-            notes.append(
-                "In some columns the values as a whole are far above or below those that the "
-                f"model saw. Check the units, or fit again.{self._ranges(moved)}"
-            )
-        return notes
+        advice = "Clusters mean little there: check the units, or fit again."
+        ranges = self._ranges(list(dict.fromkeys(far + moved)))
+        return [" ".join([*findings, advice]) + ranges] if findings else []
 
     def _with_far(self) -> list[int]:
         return np.argsort(-self._far, kind="stable")[: np.count_nonzero(self._far)].tolist()

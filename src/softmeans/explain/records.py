@@ -1,6 +1,8 @@
 """Rows together with the cells that a model does not cluster: names, texts and categories."""
 
 import os
+import warnings
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from softmeans.data.batch import has_named_columns
 from softmeans.encoding import number_columns
 from softmeans.engine import Engine
 from softmeans.io.tables.base import Reading
-from softmeans.io.tables.categories import Batches, Beside, other_cells
+from softmeans.io.tables.categories import Batches, Beside, other_cells, without_views
 from softmeans.io.tables.opening import open_table
 from softmeans.io.tables.selection import Finder
 from softmeans.streaming import engine_for
@@ -42,6 +44,15 @@ class Records:
             else:
                 yield Beside(chain([first], batches), "The table").next_rows
 
+    def cells_at(self, numbers: Iterable[int]) -> dict[int, dict[str, Any]]:
+        """Return the cells of these rows, by number; nothing if there are no other columns."""
+        wanted, found = sorted(numbers), dict[int, dict[str, Any]]()
+        with self.cells() as cells_of:
+            for place, batch in cells_of(max(wanted, default=-1) + 1):
+                inside = wanted[bisect_left(wanted, place.start) : bisect_left(wanted, place.stop)]
+                found |= {n: batch.slice(n - place.start, 1).to_pylist()[0] for n in inside}
+        return found
+
 
 def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
     """Files and frames have other cells. Arrays, streams of batches and Dask collections do not."""
@@ -52,7 +63,9 @@ def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
             "X is read several times, and a generator only once. Pass a list, a file or an object "
             "whose __iter__ starts again."
         )
-    engine = engine_for(result, data)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*: leaving out ")  # they are the other cells
+        engine = engine_for(result, data)
     used = number_columns(result)[0] or engine.columns
     if is_path(data):
         return Records(engine, partial(_others_in_file, os.path.expanduser(data), used))
@@ -88,6 +101,5 @@ def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
         return not (pa.types.is_nested(kind) or is_bytes)
 
     batch = batch.select([i for i, kind in enumerate(batch.schema.types) if is_plain(kind)])
-    return batch.rename_columns(
-        [n.replace("__index_level_0__", "index") for n in batch.schema.names]
-    )
+    names = [name.replace("__index_level_0__", "index") for name in batch.schema.names]
+    return pa.RecordBatch.from_arrays(list(map(without_views, batch.columns)), names)

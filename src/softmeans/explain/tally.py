@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from softmeans.data.rows import Rows
 from softmeans.encoding import in_raw_units
 from softmeans.explain.assigned import Assigned
+from softmeans.explain.lowest import Lowest
 from softmeans.top import compiled
 from softmeans.values import NOISE, Floats, Result
 
 AMBIGUOUS_RATIO = 2 / 3  # of the second membership to the first: 0.4 against 0.6
 CORE_MEMBERSHIP = 0.5  # above it, a row belongs more to its cluster than to all others together
+N_TYPICAL = 5
 
 
 class ColumnSums:
@@ -75,13 +77,14 @@ class ColumnSums:
 
 
 class Tally:
-    """Counts and means of the rows by their labels. Weights play no part."""
+    """Counts, means and typical rows, by the rows' labels. Weights play no part."""
 
     def __init__(self, result: Result) -> None:
         self._result, state = result, result.state
         count, width = state.centers.shape
         self.sizes, self.cores = np.zeros((2, count), np.int64)
         self.n_rows = self.n_ambiguous = self.n_empty = 0
+        self.typical = Lowest(count, N_TYPICAL, np.inf)
         # Means are of the table's values, and contrasts of those that the model compares.
         self._raw = self._seen = ColumnSums(count, state.frame.origin, state.frame.scale)
         if state.geometry.normalizes or (result.encoding and result.encoding.log_units):
@@ -93,16 +96,20 @@ class Tally:
     def n_noise(self) -> int:
         return self.n_rows - int(self.sizes.sum()) - self.n_empty
 
-    @property
-    def has_gaps(self) -> bool:
-        return self._raw.has_gaps
-
     def add(self, piece: Assigned) -> None:
-        rows, labels, state = piece.rows, piece.labels, self._result.state
-        counts = self.sizes, self.cores
+        labels, counts = piece.labels, (self.sizes, self.cores)
         self.n_ambiguous += compiled(_count)(labels, piece.first, piece.second, *counts)
         self.n_rows += len(labels)
         self.n_empty += len(piece.empty)
+        self._add_values(piece.rows, labels)
+        oddness = piece.nearest
+        if self._raw.has_gaps:  # a row of few values is easily near a centre, so it ranks last
+            gaps, oddness = piece.rows.missing().sum(axis=1), oddness.astype(np.float64)
+            oddness = np.where(gaps, 1e100 * (gaps + oddness / (1 + oddness)), oddness)
+        self.typical.offer(piece.offset, labels, oddness)
+
+    def _add_values(self, rows: Rows, labels: NDArray[Any]) -> None:
+        state = self._result.state
         if rows.is_sparse:
             packed = rows.packed().astype(np.float64)
             self._seen.add_sparse(rows, state.geometry.prepare(packed), labels)
@@ -117,6 +124,7 @@ class Tally:
     def merge(self, other: Self) -> None:
         for name in ("sizes", "cores", "n_rows", "n_ambiguous", "n_empty"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.typical.merge(other.typical)
         self._seen.merge(other._seen)
         if self._raw is not self._seen:
             self._raw.merge(other._raw)

@@ -11,6 +11,7 @@ import numpy as np
 
 from softmeans import words
 from softmeans.data import is_path
+from softmeans.encoding import number_columns
 from softmeans.explain import resampling
 from softmeans.explain.description import Description, describe
 from softmeans.explain.members import cores
@@ -80,6 +81,7 @@ def write_page(
         found=found,
         shown=shown,
         columns=np.sort(strongest).tolist(),
+        n_numbers=number_columns(result)[1],
         soft=not is_hard(result),
         in_grid=count <= MOST_IN_GRID,
         stability=stability,

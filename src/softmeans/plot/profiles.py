@@ -53,20 +53,24 @@ def draw_profiles(result: Result, drawn: Drawn, clusters: Sequence[int] | None =
     style = {"cmap": "plasma_r", "clim": (0, firmness.max() or 1), "rasterized": True}
     ticks = steps[:: -(-len(steps) // MOST_TICKS)]
     roomy = len(clusters) <= ROOMY
+    thickness = 1.6 if roomy else 0.8
+    stroke = require("matplotlib.patheffects", "plot").withStroke
+    halo = stroke(linewidth=2.2 * thickness, foreground="white")  # the core's lines are dark too
     for at, (ax, cluster) in enumerate(zip(axes, clusters, strict=True)):
         members = np.flatnonzero(labels == cluster)[:MOST_LINES]
         members = members[np.argsort(firmness[members])]  # the core goes on top
         points = np.stack(np.broadcast_arrays(steps, lines[members]), axis=-1)
         drawn_lines = collection(points, array=firmness[members], linewidths=0.6, **style)
         ax.add_collection(drawn_lines, autolim=False)
-        ax.plot(steps, centers[cluster], color="black", linewidth=1.8 if roomy else 1)
+        ax.plot(steps, centers[cluster], "k", linewidth=thickness, path_effects=[halo])
         ax.set(xlim=(0, steps[-1] or 1), ylim=(low - margin, high + margin), xticks=[])
         title = f"{cluster}: {counted(sizes[cluster], 'row')}"
         ax.set_title(title, fontsize=10 if roomy else 7, y=1, pad=3)
         if not ax.get_subplotspec().is_first_col():
             ax.set_yticks([])
         ax.tick_params(labelsize=8 if roomy else 6)
-        if at + ax.get_gridspec().ncols >= len(clusters):
+        n_across = ax.get_gridspec().ncols
+        if at + n_across >= len(clusters) and (roomy or at % n_across % 2 == 0):
             marks = ticks if roomy else steps[[0, -1]]
             names = [column_label(result, column)[:18] for column in marks]
             ax.set_xticks(marks, names, rotation=40, ha="right", parse_math=False)

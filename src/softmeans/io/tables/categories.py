@@ -68,8 +68,15 @@ def spellings(cells: Any) -> tuple[list[str | None], NDArray[Any]]:
     A level is spelled alike whether its file holds text, numbers or booleans.
     """
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    coded = cells.cast(pa.large_string()).dictionary_encode(null_encoding="encode")
+    coded = without_views(cells).cast(pa.large_string()).dictionary_encode(null_encoding="encode")
     return [_level(text or "") for text in coded.dictionary.to_pylist()], to_numpy(coded.indices)
+
+
+def without_views(cells: pa.Array) -> pa.Array:
+    """Arrow can pick no rows from the string views that polars hands over, so copy them."""
+    if pa.types.is_dictionary(cells.type):
+        return without_views(cells.dictionary).take(cells.indices)
+    return cells.cast(pa.large_string()) if cells.type == pa.string_view() else cells
 
 
 def _level(text: str) -> str | None:
