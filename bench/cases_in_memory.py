@@ -1,7 +1,10 @@
 """The suites on arrays in memory."""
 
 import io
+import tempfile
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import inputs
@@ -10,7 +13,7 @@ import peers
 import pytest
 from jobs import iteration_jobs, jobs, shapes
 from scipy.spatial.distance import cdist
-from settings import ON_CPU
+from settings import ON_CPU, SCALE
 from sklearn import cluster
 
 import softmeans
@@ -217,6 +220,23 @@ def calls():
     return jobs("calls", one_row | large, ours, theirs) + jobs("calls", large, summaries)
 
 
+def explain():
+    @contextmanager
+    def fitted(dtype):
+        rows = blobs(max(int(10**6 * SCALE), 5000), 20, 8, apart=1.35).astype(dtype)
+        with tempfile.TemporaryDirectory() as folder:
+            yield FuzzyCMeans(8, **ON_CPU).fit(rows), rows, Path(folder, "report.html")
+
+    ours = {
+        "predict_proba": lambda given, seed: partial(given[0].predict_proba, given[1]),
+        "top_memberships": lambda given, seed: partial(given[0].top_memberships, given[1], 2),
+        "describe": lambda given, seed: partial(softmeans.describe, *given[:2]),
+        "stability": lambda given, seed: partial(softmeans.stability, *given[:2]),
+        "report": lambda given, seed: partial(softmeans.report, *given),
+    }
+    return jobs("explain", {name: partial(fitted, name) for name in ("float64", "float32")}, ours)
+
+
 def images():
     def noisy_scan(sigma):
         scan, rng = inputs.scan("t1"), np.random.default_rng(0)
@@ -248,5 +268,6 @@ def images():
 
 
 PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
-SUITES = few, many, tiny, iteration, growth, models, family, ellipsoids, drop_in, calls, images
+SUITES = few, many, tiny, iteration, growth, models, family, ellipsoids
+SUITES += drop_in, calls, explain, images
 JOBS = [job for suite in SUITES for job in suite()]

@@ -38,6 +38,13 @@ for i in range(4):
 csv.write_csv(table, "out.csv")
 """
 
+REPORT = f"""
+import softmeans
+from softmeans.benchmark.workloads import blobs
+model = softmeans.FuzzyCMeans({C}, **dict({list(ON_CPU.items())})).fit(blobs(20_000, {D}, {C}))
+softmeans.report(model, "{{path}}", "report.html")
+"""
+
 
 @contextmanager
 def written(name, write, c=C):
@@ -146,6 +153,7 @@ def large():
         for size in (1, 10)
     }
     ours = {"softmeans": fit("softmeans.FuzzyCMeans", "'{path}'", **ON_CPU)}
+    ours["report, with describe and stability"] = python("-c", REPORT)
     return jobs("large", cases, ours, judge=peaks)
 
 

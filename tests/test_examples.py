@@ -86,3 +86,19 @@ def test_dask_pipeline(run):
     centers = made["pipeline"][-1].cluster_centers_
     gaps = np.abs(centers[:, None] - np.array(made["habits"])).max(axis=2)
     assert len(centers) == 4 and gaps.min(axis=0).max() < 0.25
+
+
+def test_customers(run, capfd):
+    trade = run("customers")["trade"]
+    together = pd.crosstab(trade, pd.read_excel("segments.xlsx", engine="openpyxl")["cluster"])
+    assert together.max().sum() > 0.95 * len(trade)
+    assert "check the units" in capfd.readouterr().err
+
+
+def test_genes(run):
+    made = run("genes")
+    phases = [{int(name[4:]) // 40 for name, _ in core} for core in made["cores"]]
+    assert sorted(map(sorted, phases)) == [[phase] for phase in range(6)]
+
+    made["genes"].to_csv("genes.txt", sep="\t")
+    np.testing.assert_allclose(run("genes", "genes.txt")["overlap"], made["overlap"], atol=1e-6)
