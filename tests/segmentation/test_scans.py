@@ -65,6 +65,28 @@ def test_the_field_does_not_flatten_wide_noisy_bands(strength):
     assert (segment(image, 3, bias=True).labels == truth).mean() > 0.97  # noise allows 0.99
 
 
+@pytest.mark.parametrize("shade", [0.5, 0.2])
+@pytest.mark.parametrize("layout", ["bands", "rings", "specks"])
+def test_shade_that_is_deeper_than_the_contrast(layout, shade):
+    y, x = np.indices((120, 160))
+    truth = {
+        "bands": x // 54,
+        "rings": (np.hypot(x - 80, y - 60) // 30).clip(0, 2).astype(int),
+        "specks": np.where((x % 20 < 6) & (y % 20 < 6), x // 20 % 2 * 2, 1),
+    }[layout]
+    light = shade + (1 - shade) * np.exp(-(x**2 + y**2) / 125**2)
+    found = segment(np.array([70, 140, 220])[truth] * light + noise(x.shape, 1), 3, bias=True)
+    assert (found.labels == truth).mean() > 0.999
+    assert np.log(found.bias / light).std() < 0.02
+
+
+@pytest.mark.parametrize("contrast", [2, 4, 10])
+def test_faint_blurred_borders_are_not_taken_for_shade(contrast):
+    truth = np.indices((150, 150))[1] // 50
+    image = ndimage.gaussian_filter(100.0 + contrast * truth, 2) + noise(truth.shape, contrast / 6)
+    assert (segment(image, 3, bias=True).labels == truth).mean() > 0.97
+
+
 def test_an_even_image_gets_an_even_field():
     image = LEVELS[tissues((60, 60))] + noise((60, 60), 5)
     np.testing.assert_allclose(segment(image, 3, bias=True).bias, 1, atol=0.025)

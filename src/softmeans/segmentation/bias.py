@@ -1,9 +1,10 @@
 """Estimate a smooth gain field together with the classes.
 
 A pixel at p in class k is g(p) times the class's centre, as in Pham and Prince (1999), and log g is
-a polynomial. Starting from a fuzzy fit, the classes and the field are updated in turn on a sample.
-Meanwhile each class has its own spread and size, as in Van Leemput et al. (1999): under equal
-spreads the field takes up anatomy, such as the change from white matter to the cortex around it.
+a polynomial. Starting from the shading between nearby pixels and a fuzzy fit, the classes and the
+field are updated in turn on a sample. Meanwhile each class has its own spread and size, as in Van
+Leemput et al. (1999): under equal spreads the field takes up anatomy, such as the change from white
+matter to the cortex around it.
 """
 
 from dataclasses import replace
@@ -32,6 +33,10 @@ OVERSTEP = 1.5  # these steps fall short, always in much the same direction
 LONGEST_STEP = 0.5  # in log g, at any pixel
 MOST_STEPS, TOLERANCE = 100, 2e-4
 GAIN_STEPS = 20
+PAIRS, LEAST_PAIRS = 8192, 256
+PAIR_DISTANCE = 0.02  # along each axis, as a share of the pixels' extent
+PAIR_STEPS, PAIR_PENALTY, EDGE_SPREADS = 8, 10, 4
+FLAT_SPREAD = 0.06  # within pairs, as a share of their level; a page has 0.04 and a brain 0.11
 
 
 class _Polynomials:
@@ -71,15 +76,24 @@ def gain_field(
     Its geometric mean is 1; or with a model, whatever brings the image to the model's centres.
     """
     where = sample_positions(trusted, SAMPLE_PIXELS)
-    rows = denoised(values, trusted, where)
+    paired, partners = _pairs(trusted, where)
+    both = tuple(map(np.concatenate, zip(where, partners, strict=True)))
+    rows, beside = np.split(denoised(values, trusted, both), [len(where[0])])
     polynomials = _Polynomials(trusted.shape, where)
     terms = polynomials.at(where)
+    changes = polynomials.at(partners) - terms[:, paired]
     means = terms.mean(axis=1)
     terms -= means[:, None]
 
     shared = channels != "scans"
-    memberships = _first_memberships(rows, channels, request)
-    coefficients, informed = _fit_field(rows.T.copy(), memberships, terms, polynomials, shared)
+    ends = [part.sum(axis=1)[None] if shared else part.T for part in (rows[paired], beside)]
+    shaded = [_shading(*pair, changes, polynomials.roughness) for pair in zip(*ends, strict=True)]
+    start, prior = np.stack(shaded, axis=1)
+    shares = _first_memberships(rows / np.exp(start @ terms).T, channels, request)
+    # Wide classes with faint borders look like shading too, and are less distinct without it.
+    if (unshaded := _first_memberships(rows, channels, request)).sum() > shares.sum():
+        start, prior, shares = 0 * start, 0 * prior, unshaded
+    coefficients, informed = _fit_field(rows.T.copy(), shares, terms, polynomials, start, prior)
     logs = coefficients @ terms
     gains = np.ones(len(logs))
     if request.model is not None:
@@ -98,8 +112,45 @@ def gain_field(
     return field
 
 
+def _pairs(trusted: Mask, where: Positions) -> tuple[NDArray[np.intp], Positions]:
+    """Return the numbers of some of these pixels, and for each a trusted pixel nearby."""
+    rng, count = np.random.default_rng(0), len(where[0])
+    chosen = rng.permutation(count)[:PAIRS]
+    near = []
+    for axis, length in zip(where, trusted.shape, strict=True):
+        reach = max(1, round(PAIR_DISTANCE * np.ptp(axis)))
+        near.append((axis[chosen] + rng.choice([-reach, reach], len(chosen))).clip(0, length - 1))
+    kept = trusted[tuple(near)]
+    return chosen[kept], tuple(axis[kept] for axis in near)
+
+
+def _shading(
+    here: Floats, there: Floats, changes: Floats, roughness: Floats
+) -> tuple[Floats, Floats]:
+    """Return the coefficients of a log g that explains the small differences within pairs.
+
+    Large ones are edges, and get no weight (Tukey's biweight). This needs no classes, which under
+    strong light and shade would start as regions and hold the field to them. The second result is
+    what to keep of it: all if the image is flat between its edges, and none if it is textured.
+    """
+    levels, differences = (here + there) / 2, there - here
+    coefficients, lit = np.zeros(len(changes)), levels != 0
+    if lit.sum() < LEAST_PAIRS:
+        return coefficients, coefficients
+    slopes, differences, level = (changes * levels)[:, lit], differences[lit], abs(levels[lit])
+    least = LEAST_SPREAD * level.std() + 1e-9 * level.max()
+    for _ in range(PAIR_STEPS):
+        residuals = differences - coefficients @ slopes
+        # A normal's σ from a low quantile, since most pairs may lie across an edge.
+        spread = max(np.quantile(np.abs(residuals), 0.3) / 0.385, least)
+        weighted = slopes * np.maximum(1 - (residuals / (EDGE_SPREADS * spread)) ** 2, 0) ** 2
+        curvature = weighted @ slopes.T + np.diag(PAIR_PENALTY * (spread * roughness) ** 2)
+        coefficients = np.linalg.solve(curvature, weighted @ differences)
+    return coefficients, coefficients / (1 + (spread / level.mean() / FLAT_SPREAD) ** 8)
+
+
 def _first_memberships(rows: Floats, channels: Channels, request: Request) -> Floats:
-    """Return (C, n) weights from a fuzzy fit to the uncorrected pixels."""
+    """Return (C, n) weights from a fuzzy fit. Their sum grows as the classes get more distinct."""
     distinct = len(np.unique(rows.sum(axis=1)))
     count: Any = min(request.n_classes, MOST_CLASSES, distinct) if request.n_classes else "auto"
     plain = replace(request, params=Params(count, m=2, backend="cpu", n_threads=1))
@@ -110,16 +161,22 @@ def _first_memberships(rows: Floats, channels: Channels, request: Request) -> Fl
 
 
 def _fit_field(
-    pixels: Floats, shares: Floats, terms: Floats, polynomials: _Polynomials, shared: bool
+    pixels: Floats,
+    shares: Floats,
+    terms: Floats,
+    polynomials: _Polynomials,
+    start: Floats,
+    prior: Floats,
 ) -> tuple[Floats, Mask]:
     """Return the coefficients of each log g, and (fields, n) flags of the pixels that bear on it.
 
-    `pixels` is (channels, n), and `shares` is (C, n).
+    `pixels` is (channels, n), and `shares` is (C, n). Roughness is that of log g − `prior`.
     """
-    coefficients = np.zeros((1 if shared else len(pixels), len(terms)))
+    coefficients, shared = start.copy(), len(start) == 1
     penalty = ROUGHNESS_PENALTY * polynomials.roughness
     sizes = np.abs(pixels).max(axis=1, keepdims=True)
-    corrected = pixels = pixels / np.where(sizes > 0, sizes, 1)
+    pixels = pixels / np.where(sizes > 0, sizes, 1)
+    corrected = pixels * np.exp(-coefficients @ terms)
     least_variance = LEAST_SPREAD**2 * pixels.var(axis=1) + 1e-12
     some = np.random.default_rng(0).permutation(terms.shape[1])[:CURVATURE_PIXELS]
     few_terms = terms[:, some]
@@ -135,9 +192,11 @@ def _fit_field(
         if shared:
             weights, residuals = (part.sum(axis=0, keepdims=True) for part in (weights, residuals))
         moved = 0.0
-        for field, weight, residual in zip(coefficients, weights, residuals, strict=True):
+        for field, expected, weight, residual in zip(
+            coefficients, prior, weights, residuals, strict=True
+        ):
             total = weight.sum() or 1.0
-            slope = terms @ residual / total - penalty * field
+            slope = terms @ residual / total - penalty * (field - expected)
             # A few pixels give the direction, and all of them the length.
             curvature = few_terms * weight[some] @ few_terms.T / (weight[some].sum() or 1)
             step = np.linalg.solve(curvature + np.diag(penalty), slope)
