@@ -52,3 +52,10 @@ def test_a_quick_fit_has_exact_labels_and_objective():
     assert_array_equal(model.labels_, d.argmin(axis=1))
     assert model.objective_ == pytest.approx(d.min(axis=1).sum(), rel=1e-5)
     assert not model.converged_
+
+
+def test_a_period_in_the_order_of_rows_hides_no_cluster():
+    rng = np.random.default_rng(0)
+    centers = rng.uniform(-10, 10, (20, 40)).astype("f4")
+    x = noise(40_000, 40) + np.tile(centers, (2000, 1))
+    assert unmatched(KMeans(100, solver="quick").fit(x).cluster_centers_, centers) == 0

@@ -12,7 +12,7 @@ from softmeans.engine import Engine
 from softmeans.solver.shortlists import HARD_LENGTH, listing
 from softmeans.values import Array, Block, State
 
-Which = slice | NDArray[np.intp]  # some of the rows, in their order
+Which = slice | NDArray[np.intp]  # `ALL`, or some rows' numbers in rising order
 ALL = slice(None)
 MOST_RELISTED = 1 / 3  # of the rows; with more, copying them out saves too little
 
@@ -43,20 +43,28 @@ class Partitioner:
 
         return self._engine.total(steps)
 
-    def lists(self, state: State, old: Array = None, stale: NDArray[Any] | None = None) -> Array:
-        """Return each row's nearest centres. Rows not flagged `stale` may keep their `old` ones."""
+    def lists(self, state: State, which: Which = ALL) -> Array:
+        """Return the nearest centres of each of some rows."""
         length = min(HARD_LENGTH, len(state.centers))
 
         def task(backend: Backend, block: Block) -> Array:
-            nearest = listing(backend).nearest_centers
-            if stale is None or backend.xp is not np or stale.mean() > MOST_RELISTED:
-                return nearest(block, state, length, exact=False).centers
-            lists, indices = _usable(old, backend).copy(), np.flatnonzero(stale)
-            some = _selected(block, indices, backend)
-            lists[indices] = nearest(some, state, length, exact=False).centers
-            return lists
+            some = _selected(block, which, backend)
+            return listing(backend).nearest_centers(some, state, length, exact=False).centers
 
         return self._engine.total(task)
+
+    def renewed(self, state: State, old: Array, stale: NDArray[Any]) -> Array:
+        """Return lists for all rows. Those not flagged `stale` may keep their `old` ones."""
+        if not isinstance(old, np.ndarray) or stale.mean() > MOST_RELISTED:
+            return self.lists(state)
+        lists, indices = old.copy(), np.flatnonzero(stale)
+        lists[indices] = self.lists(state, indices)
+        return lists
+
+
+def among_all(which: Which, places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return the numbers of the rows at these places in a selection."""
+    return places if isinstance(which, slice) else which[places]
 
 
 def _usable(lists: Array, backend: Backend) -> Array:

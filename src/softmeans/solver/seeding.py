@@ -1,6 +1,7 @@
 """A hard fit of a sample that misses no cluster: greedy k-means++, mended by swaps.
 
-A swap merges two centres that share a cluster, and splits a centre that has two.
+A swap merges two centres that share a cluster, and splits a centre that has two. A jump
+moves the freed centre to a small, distant cluster instead.
 """
 
 import math
@@ -11,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.engine import Engine
+from softmeans.solver.jumps import best_jump
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.passes import center_distances, panels, stepped, sweep
 from softmeans.solver.reductions import greatest, least
@@ -47,6 +49,11 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
             failures += 1
             if failures == MOST_FAILURES:
                 break
+    for _ in range(count if count > 1 and blank.noise == np.inf else 0):
+        trial = _after_jump(sample, best)
+        if not trial.objective < best.objective * (1 - LEAST_GAIN / count):
+            break
+        best = trial
     return best.stepped
 
 
@@ -95,10 +102,7 @@ def _propose_swaps(
     """
     state, mass = at.stepped, _masses(at)
     halves, gains = _splits(engine, at, rng)
-    partners, costs = np.empty(len(mass), np.intp), np.empty(len(mass))
-    for panel in panels(state):
-        merges = ward(mass[panel, None], mass, center_distances(state, panel))
-        partners[panel], costs[panel] = merges.argmin(axis=1), merges.min(axis=1)
+    partners, costs = _merges(state, mass)
     # A centre can also go by leaving its rows to the noise.
     removals = np.minimum(costs, mass * state.noise) if state.noise < np.inf else costs
 
@@ -114,13 +118,41 @@ def _propose_swaps(
         if split is None or made == most or factor * gains[split] <= removals[leaving]:
             break
         if merging:
-            share = mass[leaving] / max(mass[leaving] + mass[partner], 1e-300)
-            centers[partner] += share * (centers[leaving] - centers[partner])
+            _merge(centers, mass, leaving, partner)
         centers[[split, leaving]] = halves[:, split]
         used |= pair | {split}
         made += 1
     gain_over_cost = greatest(gains) / max(least(removals), 1e-300)
     return state.geometry.normalize(centers), made, gain_over_cost
+
+
+def _after_jump(sample: Sample, at: Point) -> Point:
+    """Make the cheapest merge, and move the freed centre to far rows, if that may lower J."""
+    state, mass = at.stepped, _masses(at)
+    partners, costs = _merges(state, mass)
+    leaving = int(costs.argmin())
+    least_gain = costs[leaving] / GAIN_FACTOR
+    place = best_jump(sample, state, least_gain) if least_gain < at.objective else None
+    if place is None:
+        return at
+    centers = state.centers.copy()
+    _merge(centers, mass, leaving, int(partners[leaving]))
+    centers[leaving] = place
+    return _settle(sample.engine, state.moved(state.geometry.normalize(centers)))
+
+
+def _merges(state: State, mass: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Return the partner with which each cluster merges most cheaply, and what that adds to J."""
+    partners, costs = np.empty(len(mass), np.intp), np.empty(len(mass))
+    for panel in panels(state):
+        merges = ward(mass[panel, None], mass, center_distances(state, panel))
+        partners[panel], costs[panel] = merges.argmin(axis=1), merges.min(axis=1)
+    return partners, costs
+
+
+def _merge(centers: Floats, mass: Floats, leaving: int, partner: int) -> None:
+    share = mass[leaving] / max(mass[leaving] + mass[partner], 1e-300)
+    centers[partner] += share * (centers[leaving] - centers[partner])
 
 
 def _splits(engine: Engine, at: Point, rng: Generator) -> tuple[Floats, Floats]:

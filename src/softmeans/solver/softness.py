@@ -10,9 +10,9 @@ import numpy as np
 from softmeans.models import UNUSED_M
 from softmeans.models.base import unshaped
 from softmeans.solver.descent import Observer, Stage, descend
-from softmeans.solver.loop import Point, Run, stop_on_centers
+from softmeans.solver.loop import Point, Run, stop_on_centers, stop_on_standard_error
 from softmeans.solver.passes import separation
-from softmeans.solver.prepare import Problem
+from softmeans.solver.prepare import MANY_CLUSTERS, Problem
 from softmeans.solver.structure import Partition, cloud_exponent, linked
 from softmeans.values import State
 
@@ -64,19 +64,21 @@ def softest_run(
 
 def probe_m(problem: Problem, hard: State) -> float:
     """Return the m of `softest_run` with a single, short stage on the first sample."""
-    return softest_run(problem, [_probe(problem)], hard, Observer()).point.state.m
+    return softest_run(problem, [_probe(problem, hard)], hard, Observer()).point.state.m
 
 
 def stays_apart(problem: Problem, hard: State, softness: float) -> bool:
     """Whether, in the same short stage, a rule that has no m keeps the clusters apart."""
     state = replace(problem.softened(hard, UNUSED_M), softness=softness)
-    run = descend([_probe(problem)], state, Observer(), least_separation(hard))
+    run = descend([_probe(problem, hard)], state, Observer(), least_separation(hard))
     return run.ending != "abandoned"
 
 
-def _probe(problem: Problem) -> Stage:
-    sample = problem.samples[0]
-    return Stage(sample.engine, len(sample.rows), stop_on_centers(PROBE_TOL), PROBE_STEPS, 0.0)
+def _probe(problem: Problem, hard: State) -> Stage:
+    engine, n_rows = problem.samples[0].engine, len(problem.samples[0].rows)
+    if len(hard.centers) < MANY_CLUSTERS:
+        return Stage(engine, n_rows, stop_on_centers(PROBE_TOL), PROBE_STEPS, 0.0)
+    return Stage(engine, n_rows, stop_on_standard_error(n_rows), PROBE_STEPS, 0.0, cheaper=engine)
 
 
 def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:

@@ -8,10 +8,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.backends.base import Partition, Shortlists
-from softmeans.solver.partitions import ALL, Partitioner, Which
+from softmeans.solver.partitions import ALL, Partitioner, Which, among_all
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import ward
-from softmeans.solver.tree import tree_start
+from softmeans.solver.tree import some_rows, tree_start
 from softmeans.values import Array, Floats, State
 
 Labels = NDArray[np.int32]
@@ -19,12 +19,14 @@ Labels = NDArray[np.int32]
 SETTLING_STEPS, SETTLING_TOL = 9, 1e-3
 LAST_STEPS, LAST_TOL = 40, 2e-5
 SPLIT_STEPS = 3
-GAIN_FACTOR = 1.5  # a swap tends to gain more than estimated, as the other centres move too
+GAIN_FACTOR = 2  # a swap tends to gain more than estimated, as the other centres move too
 MOST_ROUNDS, MOST_DEPTH = 30, 6
-LEAST_SAVING = 1e-3
-LEAST_GAIN = 3e-3  # of J, in a round
-CLEAR_GAIN = 4
-NUDGE, PEEL = 0.02, 0.25
+# As shares of J: the least that a round must promise, and gain, unless it has a clear swap.
+LEAST_SAVING, LEAST_GAIN = 1e-3, 3e-3
+# A swap is clear if it gains this many times what it loses, or the usual share of a cluster's cost.
+CLEAR = 4
+NUDGE, PEEL = 0.02, 0.25  # along the line to a row: how far apart the halves start, and where
+QUICK_ROWS_PER_CENTER = 128
 
 
 def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
@@ -39,7 +41,7 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
         pays = swaps.is_clear or swaps.saving > LEAST_SAVING * best.objective
         if pays:
             state = best.state.moved(swaps.centers)
-            new = rows.lists(state, lists, swaps.touched_rows())
+            new = rows.renewed(state, lists, swaps.touched_rows())
             trial = _settle(rows, state, new)
             pays = trial.objective < best.objective * (1 - (0 if swaps.is_clear else LEAST_GAIN))
             if trial.objective < best.objective:
@@ -55,7 +57,9 @@ def quick_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State
     """Return `count` centres from the tree, and steps over one set of lists."""
     rows = Partitioner(sample.engine, blank)
     start = tree_start(sample, rows, blank, count, rng)
-    return _settle(rows, start, rows.lists(start)).state
+    which = some_rows(sample, QUICK_ROWS_PER_CENTER * count, rng)
+    among = Shortlists(rows.lists(start, which))
+    return rows.settle(start, among, SETTLING_STEPS, SETTLING_TOL, which).state
 
 
 def _settle(rows: Partitioner, state: State, lists: Array) -> Partition:
@@ -73,6 +77,7 @@ class _Round:
         self._weights, self._most = sample.weights * at.state.frame.weight_scale, most
         self.centers, count = at.state.centers.copy(), len(at.state.centers)
         self.made, self.saving, self.is_clear = 0, 0.0, False
+        self._usual_share: float | None = None
 
         self._labels = at.near.centers[:, 0].clip(0)  # a row of weight 0 may have no centre
         self._own, other = (np.where(self._weights > 0, d, 0) for d in at.near.squared.T)
@@ -89,7 +94,8 @@ class _Round:
         which: Which = ALL
         for _ in range(MOST_DEPTH):
             parts = self._halves(clusters, which, labels, own, peel)
-            again = self._swap(clusters, parts)
+            costs: Array = np.bincount(labels, self._weights[which] * own, len(clusters))
+            again = self._swap(clusters, parts, costs)
             if not again:
                 return
             assert parts.near
@@ -99,7 +105,7 @@ class _Round:
             kept = np.flatnonzero((labels >= 0) & (self._weights[which] > 0))
             clusters, labels = np.array(list(again.values())), labels[kept]
             own, peel = parts.near.squared[kept, 0], not peel
-            which = kept if isinstance(which, slice) else which[kept]
+            which = among_all(which, kept)
 
     def touched_rows(self) -> NDArray[np.bool_]:
         """Flag the rows whose centre has moved."""
@@ -114,7 +120,7 @@ class _Round:
         state, count, centers = self._state, len(clusters), self.centers[clusters]
         keys = own if peel else self._weights[which] * own / self._rng.exponential(size=len(own))
         ends = _greatest(keys, labels, count)
-        line = self._sample.as_centers(state, ends if isinstance(which, slice) else which[ends])
+        line = self._sample.as_centers(state, among_all(which, ends))
         line -= centers
         cut, halves = PEEL * peel, np.empty((2, *centers.shape))
         np.multiply.outer([cut - NUDGE, cut + NUDGE], line, out=halves)
@@ -123,12 +129,15 @@ class _Round:
         among = Shortlists(np.arange(2 * count, dtype=np.int32).reshape(2, count).T.copy(), labels)
         return self._rows.settle(split, among, SPLIT_STEPS, which=which, near=True)
 
-    def _swap(self, clusters: NDArray[np.intp], parts: Partition) -> dict[int, int]:
+    def _swap(self, clusters: NDArray[np.intp], parts: Partition, costs: Floats) -> dict[int, int]:
         """Pair the best splits with the least losses. Return the clear ones' {part: centre}."""
         count, again = len(clusters), dict[int, int]()
         halves, masses = parts.state.centers.reshape(2, count, -1), parts.mass.reshape(2, count)
         gains = ward(masses[0], masses[1], self._state.geometry.squared_distance(*halves))
         left = set[int]()
+        if self._usual_share is None:
+            self._usual_share = float(np.median(gains / (costs + 1e-300)))
+        is_two = gains > CLEAR * self._usual_share * costs
         for k in np.argsort(-gains).tolist():
             wide, gain = int(clusters[k]), float(gains[k])
             if wide in left:
@@ -144,7 +153,7 @@ class _Round:
             self._split |= {wide, leaving}
             self._staying |= {wide, leaving, self._heirs[leaving]}
             self.made, self.saving = self.made + 1, self.saving + GAIN_FACTOR * gain - loss
-            if gain > CLEAR_GAIN * loss and masses[:, k].all():
+            if gain > (loss if is_two[k] else CLEAR * loss) and masses[:, k].all():
                 again |= {k: wide, count + k: leaving}
         self.is_clear |= bool(again)
         return again

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from softmeans.backends.base import Shortlists
-from softmeans.solver.partitions import Partitioner
+from softmeans.backends.base import Partition, Shortlists
+from softmeans.solver.partitions import ALL, Partitioner, Which, among_all
 from softmeans.solver.sampling import Sample
 from softmeans.values import Floats, State
 
 STEPS = 4  # at each level
-ROWS_PER_CENTER = 48  # a level sweeps at least so many, if there are as many
+ROWS_PER_GROUP, ROWS_PER_CENTER = 192, 48  # that the two levels sweep
 
 
 def tree_start(
@@ -21,29 +21,35 @@ def tree_start(
     """Return `count` centres of a hard model, after a fixed number of passes."""
     n_groups, n_rows = math.isqrt(count), len(sample.rows)
 
-    def everywhere(stride: int) -> Shortlists:
-        one_group = np.zeros(len(range(0, n_rows, stride)), np.int32)
-        return Shortlists(np.arange(n_groups, dtype=np.int32)[None], one_group)
+    def on_groups(state: State, which: Which, steps: int) -> Partition:
+        one_group = np.zeros(len(sample.weights[which]), np.int32)
+        everywhere = Shortlists(np.arange(n_groups, dtype=np.int32)[None], one_group)
+        return rows.settle(state, everywhere, steps, which=which, near=steps == 1)
 
-    odds, stride = sample.weights / sample.weights.sum(), _stride(sample, 4 * n_groups)
+    odds = sample.weights / sample.weights.sum()
     top = blank.moved(sample.as_centers(blank, rng.choice(n_rows, n_groups, p=odds)))
-    top = rows.settle(top, everywhere(stride), STEPS, which=np.s_[::stride]).state
+    top = on_groups(top, some_rows(sample, ROWS_PER_GROUP * n_groups, rng), STEPS).state
 
-    stride = _stride(sample, count)
-    weights = sample.weights[::stride]
-    found = rows.settle(top, everywhere(stride), 1, which=np.s_[::stride], near=True).near
+    which = some_rows(sample, ROWS_PER_CENTER * count, rng)
+    weights, found = sample.weights[which], on_groups(top, which, 1).near
     assert found
     groups = found.centers[:, 0].clip(0)  # a row of weight 0 may have no centre
     seeds = _deal(groups, weights, np.where(weights > 0, found.squared[:, 0], 0), count, rng)
     among = Shortlists(_lists_of_groups(groups[seeds], n_groups), groups)
-    leaves = blank.moved(sample.as_centers(blank, seeds * stride))
-    return rows.settle(leaves, among, STEPS, which=np.s_[::stride]).state
+    leaves = blank.moved(sample.as_centers(blank, among_all(which, seeds)))
+    return rows.settle(leaves, among, STEPS, which=which).state
 
 
-def _stride(sample: Sample, count: int) -> int:
-    """Return the step between the rows that so many centres need."""
-    stride = max(int(np.count_nonzero(sample.weights)) // (ROWS_PER_CENTER * count), 1)
-    return stride if np.count_nonzero(sample.weights[::stride]) >= count else 1
+def some_rows(sample: Sample, count: int, rng: Generator) -> Which:
+    """Return `count` rows of positive weight, or all rows if that would save under half.
+
+    One is drawn from each run of rows, as a fixed stride could match a period in their order.
+    """
+    counted = np.flatnonzero(sample.weights)
+    if len(counted) < 2 * count:
+        return ALL
+    edges = np.arange(count + 1) * len(counted) // count
+    return counted[rng.integers(edges[:-1], edges[1:])]
 
 
 def _deal(

@@ -75,9 +75,7 @@ class RoundedRows:
         a = self._clusters(state, among, self._numbers[which].copy())
         n, objective = len(weights), np.inf
         everyone = self._numbers[:n]
-        batch = min(
-            max(LEAST_BATCH, BATCH_ROWS_PER_CLUSTER * len(a.centers)), n // LEAST_BATCHES + 1
-        )
+        most_batch = max(LEAST_BATCH, BATCH_ROWS_PER_CLUSTER * len(a.centers))
         self._move(a, 0, 0)  # rounds the centres
         for step in range(most_steps):
             is_full = step == 0 or step % FULL_EVERY == 1
@@ -87,7 +85,7 @@ class RoundedRows:
                 close = np.quantile(a.margins[:: n // 1024 + 1], CLOSE_SHARE, method="lower")
                 a = a._replace(visits=np.flatnonzero(a.margins <= close))
             # There are no means until every row is in the sums.
-            self._step(a, batch if step else n)
+            self._step(a, min(most_batch, len(a.visits) // LEAST_BATCHES + 1) if step else n)
             before, objective = objective, lengths + float(a.totals[2].sum())
             if not errors <= MOST_ERROR * objective:
                 return None
