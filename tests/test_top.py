@@ -6,7 +6,7 @@ import pytest
 from large_data import FORMS, MODELS, blobs
 from scipy import sparse
 
-from softmeans import FuzzyCMeans
+from softmeans import FuzzyCMeans, FuzzyCMedoids
 
 X = blobs()
 
@@ -42,6 +42,13 @@ def test_every_source(form, tmp_path, small_blocks):
 def test_every_model(name):
     kind, params = MODELS[name]
     model = kind(3, **params).fit(X)
+    np.testing.assert_allclose(
+        model.top_memberships(X, 2).toarray(), kept(model.predict_proba(X), 2)
+    )
+
+
+def test_medoids():
+    model = FuzzyCMedoids(4).fit(X[:100])
     np.testing.assert_allclose(
         model.top_memberships(X, 2).toarray(), kept(model.predict_proba(X), 2)
     )

@@ -14,6 +14,7 @@ import numpy as np
 from softmeans.backends import from_device
 from softmeans.data import in_memory, is_dask, is_path, mapping_of
 from softmeans.data.batch import has_named_columns
+from softmeans.data.store import is_store
 from softmeans.encoding import number_columns
 from softmeans.values import Floats, Result
 
@@ -33,13 +34,15 @@ def encoded(result: Result, data: Any) -> Any:
         whole_rows = data.rechunk({1: -1})
         chunks = whole_rows.chunks[0], (width,)
         return whole_rows.map_blocks(encode, chunks=chunks, meta=np.empty((0, width)))
-    if isinstance(data, np.ndarray) and mapping_of(data) is not None:
-        data = np.array_split(data, -(-len(data) * width // BATCH_VALUES))
-    elif in_memory(data):
+    if is_store(data) or (isinstance(data, np.ndarray) and mapping_of(data) is not None):
+        step = max(1, BATCH_VALUES // width)
+        return _Batches(lambda: (encode(data[i : i + step]) for i in range(0, data.shape[0], step)))
+    if in_memory(data):
         return encode(data)
     if isinstance(data, Iterator):
         return map(encode, data)
-    return _Batches(lambda: map(encode, data.to_batches() if hasattr(data, "to_batches") else data))
+    read = getattr(data, "to_batches", None) or getattr(data, "collect_batches", lambda: data)
+    return _Batches(lambda: map(encode, read()))
 
 
 class _Batches:
@@ -75,7 +78,7 @@ def _encode_batch(result: Result, batch: Any) -> Floats:
     """A frame's columns are found by name. An array has the numbers first, then the categories."""
     import pyarrow as pa
 
-    from softmeans.data.frames import read_frame
+    from softmeans.data.frames import read_frame, with_odd_columns_as_text
     from softmeans.io.tables.categories import level_codes, unknown_levels
 
     assert result.encoding is not None
@@ -83,6 +86,7 @@ def _encode_batch(result: Result, batch: Any) -> Floats:
     if not len(batch):
         return np.empty((0, result.state.centers.shape[1]))
     if has_named_columns(batch):
+        batch = with_odd_columns_as_text(batch)
         numbers, table = read_frame(batch, "X", names)[0], pa.table(batch)
         if absent := [name for name in categories if name not in table.column_names]:
             raise ValueError(f"X lacks the model's categories: {absent}.")

@@ -49,21 +49,23 @@ def checked_k(k: Any) -> int:
 def top_of_block(result: Result, k: int, backend: Backend, block: Block) -> list[Top]:
     """Return `largest` for consecutive pieces of a block."""
     if is_hard(result):
-        clusters, values = largest(on_host(result, "labels", backend, block), None, k)
+        clusters, values = only_label(on_host(result, "labels", backend, block))
         return [(clusters, values.astype(working_dtype(block.rows.dtype)))]
     step = piece_rows(result)
     pieces = (block.part(start, start + step) for start in range(0, max(len(block), 1), step))
-    return [largest(np.empty(0), on_host(result, "memberships", backend, p), k) for p in pieces]
+    return [largest(on_host(result, "memberships", backend, p), k) for p in pieces]
 
 
-def largest(labels: NDArray[Any], memberships: NDArray[Any] | None, k: int) -> Top:
+def only_label(labels: NDArray[Any]) -> Top:
+    """Return a hard model's largest membership, which is the only one above 0."""
+    return labels[:, None], (labels != NOISE).astype(np.float32)[:, None]
+
+
+def largest(memberships: NDArray[Any], k: int) -> Top:
     """Return each row's k largest memberships, or all if it has fewer, largest first.
 
-    Of equal ones the lower cluster comes first, and a membership of 0 is in cluster −1. Without
-    `memberships`, the model is hard.
+    Of equal ones the lower cluster comes first, and a membership of 0 is in cluster −1.
     """
-    if memberships is None:
-        return labels[:, None], (labels != NOISE).astype(np.float32)[:, None]
     shape = len(memberships), min(k, memberships.shape[1])
     if shape[1] <= MOST_INSERTED:
         clusters, values = np.full(shape, NOISE, np.int32), np.zeros(shape, memberships.dtype)

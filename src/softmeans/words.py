@@ -54,8 +54,14 @@ def column_names(result: Result) -> list[str]:
     return list(result.columns or (f"column {i}" for i in range(result.state.centers.shape[1])))
 
 
-def distinctive(names: Sequence[str], contrasts: Floats, most: int = 3) -> dict[str, float]:
-    """Return those of one cluster's (D,) contrasts that set it apart, by name; strongest first."""
+def distinctive(
+    names: Sequence[str], contrasts: Floats, n_numbers: int, most: int = 3
+) -> dict[str, float]:
+    """Return those of one cluster's (D,) contrasts that set it apart, by name; strongest first.
+
+    Of the categories, which follow the numbers, the rare ones would only repeat the common ones.
+    """
+    contrasts = np.concatenate([contrasts[:n_numbers], contrasts[n_numbers:].clip(0)])
     order = np.argsort(-np.abs(contrasts), kind="stable")[:most]
     return {names[at]: float(contrasts[at]) for at in order if abs(contrasts[at]) >= LEAST_CONTRAST}
 

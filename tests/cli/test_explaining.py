@@ -63,7 +63,8 @@ def test_a_saved_model_takes_raw_rows(table, run):
     softmeans.save(softmeans.load("m.json"), "again.json")
     model = softmeans.load("again.json")
     array = table[[*MEASURES, "channel"]].to_numpy()
-    for rows in (table, array, "t.csv", "t.parquet", [table[:7], table[7:]]):
+    lazy = pytest.importorskip("polars").scan_parquet("t.parquet")
+    for rows in (table, array, "t.csv", "t.parquet", [table[:7], table[7:]], lazy):
         np.testing.assert_allclose(model.predict_proba(rows), written())
     assert softmeans.describe(model, "t.csv").typical[0][0].cells["name"].startswith("c")
     with pytest.warns(UserWarning, match="no channel of .kiosk"):
@@ -71,6 +72,15 @@ def test_a_saved_model_takes_raw_rows(table, run):
     np.testing.assert_array_equal(unknown, model.predict_proba(table.assign(channel=None)))
     with pytest.raises(ValueError, match="lacks the model's categories"):
         model.predict(table[MEASURES])
+
+
+def test_a_model_of_logarithms_reads_a_store_in_batches(table, run, monkeypatch):
+    monkeypatch.setattr("softmeans.raw.BATCH_VALUES", 100)
+    run("fit", "t.csv", "-c", 3, "--scale", "log", "--model", "m.json", "--out", "o.csv")
+    np.save("t.npy", table[MEASURES])
+    with pytest.importorskip("h5py").File("t.h5", "w") as file:
+        for rows in (np.load("t.npy", "r"), file.create_dataset("x", data=table[MEASURES])):
+            np.testing.assert_allclose(softmeans.load("m.json").predict_proba(rows), written())
 
 
 def test_predict_shows_the_means_of_the_new_rows(table, run, report):

@@ -116,8 +116,15 @@ def test_the_other_columns_give_shares_and_texts(form, tmp_path, small_blocks):
     np.testing.assert_allclose(pd.DataFrame(found.shares["side"])[want.columns].fillna(0), want)
     for row in found.typical[0]:
         assert row.cells == LABELLED.loc[row.number, ["name", "side"]].to_dict()
-    assert found.by_text == (form == "embedding")
     assert repr(f"n{found.typical[0][0].number}") in repr(found)
+
+
+def test_an_array_model_borrows_names_and_any_column_gives_shares(model):
+    odd = FRAME.assign(mixed=([1, "a"] * len(X))[: len(X)], band=pd.cut(FRAME["a"], [-9, 3, 19]))
+    found = describe(model, odd)
+    assert found.columns == list(NAMES)
+    assert set(found.shares["mixed"][0]) == {"1", "a"}
+    assert found.shares["band"][0]["(-9, 3]"] == (X[model.labels_ == 0, 0] <= 3).mean()
 
 
 def test_cores_are_named_by_the_index_or_else_numbered(model):

@@ -8,6 +8,7 @@ import oracle
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 from sklearn.decomposition import PCA
 
@@ -134,6 +135,45 @@ def test_names_stay_text_and_columns_are_matched_by_name(tmp_path):
     plot.save(figure, tmp_path / "a.svg")  # as mathematics, two of these would not parse
     assert figure.axes[0].get_ylabel() == "$x^2$"
     assert not figure.axes[0].yaxis.label.get_parse_math()
+
+
+def test_sixteen_clusters_have_a_legend_and_sixteen_colours():
+    x = load_digits().data
+    (ax,) = plot.clusters(softmeans.KMeans(16).fit(x), x).axes
+    assert [key.split(":")[0] for key in legend(ax)] == [str(c) for c in range(16)]
+    colours = np.concatenate([mark.get_facecolors() for mark in marks(ax, "rows")])
+    assert len(np.unique(colours, axis=0)) == 16
+
+
+def test_many_clusters_of_wide_rows_are_numbered_bubbles_that_do_not_overlap():
+    x = load_digits().data
+    models = [softmeans.KMeans.from_centers(rows) for rows in (x[:150], x[20:170])]
+    for ax in [*plot.clusters(models[0], x).axes, *plot.compare(models, x).axes]:
+        ax.figure.draw_without_rendering()
+        assert [text.get_text() for text in ax.texts] == [str(c) for c in range(150)]
+        in_points = ax.transData.transform(places(ax, "centers")) * 72 / ax.figure.dpi
+        assert pdist(in_points).min() > 12  # the width of three digits
+
+
+def test_bubbles_lie_among_their_rows_whatever_the_units():
+    x = 1000 * load_digits().data + 10**6
+    model = softmeans.KMeans(21).fit(x)
+    (ax,) = plot.clusters(model, x).axes
+    want = PCA(2).fit(x).transform(model.cluster_centers_)
+    assert np.abs(places(ax, "centers") - want).max() < 0.1 * np.ptp(want)
+
+
+def test_profiles_are_the_standardised_members_coloured_by_membership():
+    model = softmeans.FuzzyCMeans(3, metric="correlation").fit(IRIS)
+    *axes, _ = plot.profiles(model, IRIS).axes
+    for cluster, ax in enumerate(axes):
+        (lines,), members = ax.collections, model.labels_ == cluster
+        u = model.predict_proba(IRIS[members])[:, cluster]
+        np.testing.assert_allclose(lines.get_array(), np.sort(u))
+        drawn = np.array(lines.get_segments())[:, :, 1]
+        np.testing.assert_allclose(drawn, oracle.standard_rows(IRIS[members])[u.argsort()])
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        plot.profiles(model, IRIS, [3])
 
 
 def test_compare_matches_clusters_whatever_their_numbers():

@@ -14,7 +14,7 @@ from softmeans.explain.tally import Tally
 from softmeans.io.tables.categories import Beside
 from softmeans.io.tables.loading import Numbers
 from softmeans.io.tables.writer import output_format, write_predictions
-from softmeans.top import largest
+from softmeans.top import largest, only_label
 from softmeans.values import Result
 
 
@@ -46,9 +46,10 @@ def assign_all(
             if writer is None:
                 continue
             labels, memberships, clusters = piece.labels, piece.memberships, None
-            if top:
-                clusters, memberships = largest(labels, memberships, top)
-            assert memberships is not None
+            if memberships is None:
+                clusters, memberships = only_label(labels)
+            elif top:
+                clusters, memberships = largest(memberships, top)
             for rows, cells in beside.next_rows(len(labels)) if beside else [(slice(None), None)]:
                 named = None if clusters is None else clusters[rows]
                 writer.write(labels[rows], memberships[rows], cells, named)

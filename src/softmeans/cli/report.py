@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from softmeans.cli.job import Job
-from softmeans.encoding import Encoding, in_raw_units
-from softmeans.explain.records import Records
+from softmeans.encoding import Encoding, in_raw_units, number_columns
+from softmeans.explain.records import Records, is_embedding
 from softmeans.explain.tally import Tally
 from softmeans.io.tables import roles
 from softmeans.io.tables.loading import Numbers
@@ -50,7 +50,7 @@ def describe_model(result: Result, tally: Tally) -> Report:
     """The centres are the model's. All else about a cluster is of the rows that were assigned."""
     encoding, names = result.encoding or Encoding(), column_names(result)
     scale = "none" if result.params.column_scales is None else "zscore"
-    means, overall_means = tally.means()
+    (means, overall_means), n_numbers = tally.means(), number_columns(result)[1]
     return {
         "algorithm": result.params.algorithm,
         "metric": result.params.metric,
@@ -63,7 +63,7 @@ def describe_model(result: Result, tally: Tally) -> Report:
         "cores": tally.cores,
         "means": means,
         "overall_means": overall_means,
-        "set_apart_by": [distinctive(names, contrasts) for contrasts in tally.contrasts()],
+        "set_apart_by": [distinctive(names, own, n_numbers) for own in tally.contrasts()],
         "n_ambiguous": tally.n_ambiguous,
         "n_noise": tally.n_noise,
         "n_empty": tally.n_empty,
@@ -73,7 +73,7 @@ def describe_model(result: Result, tally: Tally) -> Report:
 def describe_texts(result: Result, tally: Tally, records: Records) -> Report:
     """An embedding's columns mean nothing, so quote the row nearest each centre instead."""
     nearest = tally.typical.numbers[:, 0].tolist()
-    cells = records.cells_at(n for n in nearest if n >= 0) if result.columns is None else {}
+    cells = records.cells_at(n for n in nearest if n >= 0) if is_embedding(result) else {}
     texts = [longest_text(cells.get(number, {})) for number in nearest]
     return {"typical_texts": texts if any(texts) else None}
 

@@ -45,6 +45,22 @@ def read_frame(
     return rows, None if is_list else names, left_out
 
 
+def with_odd_columns_as_text(frame: Any) -> Any:
+    """Spell out a pandas frame's columns of intervals or of mixed types, which Arrow cannot."""
+    if not hasattr(frame, "iloc") or frame.ndim != 2:
+        return frame
+    odd = [name for name, column in frame.items() if column.dtype.kind == "O" and _is_odd(column)]
+    return frame.astype(dict.fromkeys(odd, "string")) if odd else frame
+
+
+def _is_odd(column: Any) -> bool:
+    try:
+        kind = pa.array(column).type
+    except pa.ArrowException:
+        return True
+    return isinstance(getattr(kind, "value_type", kind), pa.BaseExtensionType)
+
+
 def _type_of(name: str, schema: pa.Schema, where: str, is_list: bool) -> pa.DataType:
     found = schema.get_all_field_indices(name)
     if not found:

@@ -1,7 +1,7 @@
 """The estimator whose centres are rows, under any dissimilarity."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NoReturn, Self
 
@@ -118,6 +118,14 @@ class FuzzyCMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         """Return the memberships, (N, C)."""
         return self._each(self._checked(X), lambda r: memberships(r, self.m_))
 
+    def top_memberships(self, X: Any, k: int) -> Any:
+        """Return each row's k largest memberships, not rescaled, as a SciPy CSR array (N, C)."""
+        from softmeans.top import as_sparse, checked_k, largest
+
+        k, tiles = checked_k(k), self._tiles(self._checked(X))
+        parts = [largest(memberships(tile, self.m_), k) for tile in tiles]
+        return as_sparse(parts, self.n_clusters_)
+
     def transform(self, X: Any) -> Floats:
         """Return the dissimilarities to the medoids, (N, C); or see `output`."""
         if checked_choice("output", self.output) == "memberships":
@@ -150,13 +158,16 @@ class FuzzyCMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _each(self, rows: Array, of_tile: Callable[[Floats], Array]) -> Array:
         """Return a function of the rows' dissimilarities to the medoids, tile by tile."""
+        return np.concatenate([of_tile(tile) for tile in self._tiles(rows)])
+
+    def _tiles(self, rows: Array) -> Iterator[Floats]:
         model, every = self.result_, np.arange(rows.shape[0])
         if model.points is None:
             tiles = Given.checked(rows, False).tiles(every, model.indices)
         else:
             among = Measured(rows, model.points, model.params["metric"], model.options)
             tiles = among.tiles(every, np.arange(len(model.points)))
-        return np.concatenate([of_tile(tile) for _, tile in tiles])
+        return (tile for _, tile in tiles)
 
     def _adopt(self, model: Medoids) -> Self:
         for stale in ("cluster_centers_", "feature_names_in_"):

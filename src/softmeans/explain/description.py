@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from softmeans.backends import Backend
 from softmeans.data.rows import Rows
-from softmeans.encoding import in_raw_units
+from softmeans.encoding import in_raw_units, number_columns
 from softmeans.explain.assigned import most_rows
 from softmeans.explain.findings import Findings, look_at
-from softmeans.explain.records import Records, records_of
+from softmeans.explain.records import Records, is_embedding, records_of, with_names_of
 from softmeans.io.tables.arrays import from_numpy
 from softmeans.io.tables.categories import spellings
 from softmeans.models.base import for_centers
@@ -43,6 +43,7 @@ class Description:
     """What `describe` found. A cluster's members are the rows that have its label."""
 
     columns: list[str]
+    n_numbers: int  # the columns after these are the 0 and 1 of categories
     sizes: NDArray[np.int64]  # (C,)
     cores: NDArray[np.int64]  # (C,): the members whose membership is above 0.5
     means: Floats  # (C, D), of the members, in the table's units
@@ -64,7 +65,7 @@ class Description:
 
     def distinctive(self, cluster: int, most: int = 3) -> dict[str, float]:
         """Return the contrasts of the columns that set a cluster apart, strongest first."""
-        return distinctive(self.columns, self.contrasts[cluster], most)
+        return distinctive(self.columns, self.contrasts[cluster], self.n_numbers, most)
 
     def to_frame(self) -> Any:
         """Return a pandas frame with each cluster's size, core, rival and means."""
@@ -115,7 +116,7 @@ def describe(model: Any, X: Any) -> Description:
     """
     result = result_of(model)
     count, records = len(result.state.centers), records_of(result, X)
-    shares = _Shares(count)
+    result, shares = with_names_of(result, records), _Shares(count)
     found, rows = _read(result, records, shares)
     tally, overlap = found.tally, found.overlap
     means, overall_means = tally.means()
@@ -123,6 +124,7 @@ def describe(model: Any, X: Any) -> Description:
         overlap = overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1e-300)
     return Description(
         columns=column_names(result),
+        n_numbers=number_columns(result)[1],
         sizes=tally.sizes,
         cores=tally.cores,
         means=means,
@@ -135,7 +137,7 @@ def describe(model: Any, X: Any) -> Description:
         overlap=overlap,
         n_ambiguous=tally.n_ambiguous,
         n_unassigned=tally.n_noise + tally.n_empty,
-        by_text=result.columns is None and any(longest_text(row.cells) for row in rows.values()),
+        by_text=is_embedding(result) and any(longest_text(row.cells) for row in rows.values()),
         warnings=found.drift.notes() if found.drift else [],
     )
 

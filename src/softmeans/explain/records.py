@@ -5,7 +5,7 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from softmeans.data import in_memory, is_path
 from softmeans.data.batch import has_named_columns
+from softmeans.data.frames import with_odd_columns_as_text
 from softmeans.encoding import number_columns
 from softmeans.engine import Engine
 from softmeans.io.tables.base import Reading
@@ -22,6 +23,8 @@ from softmeans.io.tables.opening import open_table
 from softmeans.io.tables.selection import Finder
 from softmeans.streaming import engine_for
 from softmeans.values import Result
+
+FEWEST_DIMENSIONS = 16
 
 Cells = Iterable[tuple[slice, pa.RecordBatch]]  # each batch after its place in a piece
 
@@ -63,6 +66,7 @@ def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
             "X is read several times, and a generator only once. Pass a list, a file or an object "
             "whose __iter__ starts again."
         )
+    data = with_odd_columns_as_text(data) if in_memory(data) else data
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*: leaving out ")  # they are the other cells
         engine = engine_for(result, data)
@@ -72,6 +76,19 @@ def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
     if in_memory(data) and has_named_columns(data):
         return Records(engine, partial(_others_in_frame, data, used or ()))
     return Records(engine)
+
+
+def with_names_of(result: Result, records: Records) -> Result:
+    """Let a model that was fitted to an array borrow the names of a table's columns."""
+    names = records.engine.columns or ()
+    if result.columns or result.encoding or all(name.isdigit() for name in names):
+        return result
+    return replace(result, columns=tuple(names))
+
+
+def is_embedding(result: Result) -> bool:
+    """Whether the columns are many and nameless, so that they explain nothing."""
+    return result.columns is None and result.state.centers.shape[1] >= FEWEST_DIMENSIONS
 
 
 def _others_in_file(path: str, used: tuple[str, ...] | None) -> Batches:

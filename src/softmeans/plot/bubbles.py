@@ -24,16 +24,21 @@ def family_colors(result: Result) -> NDArray[Any]:
     return np.array(MANY_COLORS)[fcluster(linkage(centers, "ward"), N_FAMILIES, "maxclust") - 1]
 
 
-def draw_bubbles(ax: Any, result: Result, rows: Floats, centers: Floats, sizes: Any) -> str:
-    """Draw (n, 2) rows in grey, under bubbles near the (C, 2) centres. Return how to read them."""
-    low, high = centers.min(axis=0), centers.max(axis=0)
+def draw_bubbles(
+    ax: Any, rows: Floats, centers: Floats, sizes: Any, colors: Any, view: Floats
+) -> str:
+    """Draw (n, 2) rows in grey, under bubbles near the (C, 2) centres. Return how to read them.
+
+    The axes are set to show the points in `view`.
+    """
+    low, high = view.min(axis=0), view.max(axis=0)
     span = np.where(high > low, high - low, 1.0) * 1.2
     low = (low + high - span) / 2
     ax.set(xlim=(low[0], low[0] + span[0]), ylim=(low[1], low[1] + span[1]))
     ax.scatter(*rows.T, 4, GREY, alpha=0.25, linewidths=0, rasterized=True, gid="rows")
     room = ax.get_position().size * ax.figure.figure.get_size_inches() * 72  # in points
     radii = np.sqrt(COVERED * room.prod() * sizes / max(sizes.sum(), 1) / np.pi)
-    style = {"c": family_colors(result), "alpha": 0.55, "linewidths": 0, "gid": "centers"}
+    style = {"c": colors, "alpha": 0.55, "linewidths": 0, "gid": "centers"}
     if len(centers) > MOST_NUMBERED:
         ax.scatter(*centers.T, radii**2, rasterized=True, **style)
         return "A bubble for each cluster, whose area shows its size"

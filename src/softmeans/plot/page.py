@@ -11,11 +11,10 @@ import numpy as np
 
 from softmeans import words
 from softmeans.data import is_path
-from softmeans.encoding import number_columns
 from softmeans.explain import resampling
 from softmeans.explain.description import Description, describe
 from softmeans.explain.members import cores
-from softmeans.explain.records import Records, records_of
+from softmeans.explain.records import Records, records_of, with_names_of
 from softmeans.explain.sample import Drawn, draw_rows
 from softmeans.extras import require
 from softmeans.io.atomic import StrPath, atomic_write, check_target
@@ -44,7 +43,7 @@ def report(model: Any, X: Any, path: StrPath) -> None:
     check_target(path, inputs)
     records = records_of(result, X, repeated=True)
     title = os.path.basename(os.path.abspath(X)) if inputs else ""
-    write_page(result, records, path, title, [], inputs)
+    write_page(with_names_of(result, records), records, path, title, [], inputs)
 
 
 def overview(result: Result, X: Any) -> "Figure":
@@ -81,7 +80,6 @@ def write_page(
         found=found,
         shown=shown,
         columns=np.sort(strongest).tolist(),
-        n_numbers=number_columns(result)[1],
         soft=not is_hard(result),
         in_grid=count <= MOST_IN_GRID,
         stability=stability,

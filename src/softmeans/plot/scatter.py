@@ -33,6 +33,7 @@ MOST_LISTED = len(MANY_COLORS)
 MOST_MARKED = 10  # centres with a cross; among more, the number itself marks the place
 MOST_NUMBERED = 200
 MOST_VECTOR_POINTS = 2000
+MOST_BOLD_RINGS = 50
 
 
 def clusters(model: Any, X: Any, ax: "Axes | None" = None) -> "Figure":
@@ -50,11 +51,8 @@ def draw_clusters(result: Result, drawn: Drawn, ax: "Axes | None" = None) -> "Fi
     figure, (ax,) = panels(ax, (7.4, 5) if len(result.state.centers) <= MOST_MARKED else (10, 7))
     scene, title = _Scene(drawn, *lay_out(result, drawn)), f"{describe(result)}: {drawn.extent}"
     if _is_crowded(result):
-        centers = scene.plane.place(result.centers)
-        how = draw_bubbles(ax, result, scene.points, centers, drawn.counts[0][1:])
+        how = scene.show_bubbles(ax, result, drawn.counts[0], family_colors(result), [result])
         ax.set_title(f"{title}\n{how}", fontsize="medium")
-        ax.set_xlabel(scene.plane.names[0], parse_math=False)
-        ax.set_ylabel(scene.plane.names[1], parse_math=False)
         return figure
     keys = scene.show(ax, result, drawn.counts[0], _styles(result))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -104,7 +102,10 @@ def compare(models: Any, X: Any) -> "Figure":
         raise ValueError("There is nothing to compare: give at least one fitted model.")
     if len({result.columns for result in results} - {None}) > 1:
         raise ValueError("To be compared, models need the same columns in the same order.")
-    figure, axes = panels(None, (5.4, 5.4), len(results), sharex=True, sharey=True)
+    crowded = any(map(_is_crowded, results))
+    figure, axes = panels(
+        None, (8, 7) if crowded else (5.4, 5.4), len(results), sharex=True, sharey=True
+    )
     matches = [match_clusters(result, results[-1]) for result in results]
     comparable = len(results) > 1 and len({len(match) for match in matches}) == 1
     drawn = draw_rows(results, [np.append(t, NOISE) for t in matches] if comparable else None, X)
@@ -116,8 +117,15 @@ def compare(models: Any, X: Any) -> "Figure":
     for ax, title, result, counts, match in zip(
         axes, titles, results, drawn.counts, matches, strict=True
     ):
-        keys = scene.show(ax, result, counts, styles[match])
-        ax.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.13), **_columns(keys))
+        if crowded:
+            families = np.append(family_colors(results[-1]), GREY)  # grey if it has no match
+            colors = families[np.minimum(match, len(families) - 1)]
+            figure.supxlabel(scene.show_bubbles(ax, result, counts, colors, results), size="medium")
+        else:
+            keys = scene.show(ax, result, counts, styles[match])
+            ax.legend(
+                handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.13), **_columns(keys)
+            )
         facts = f"J = {result.objective:.6g}"
         if counts_every_step(result):
             facts = f"{counted(result.n_iter, 'iteration')}, {facts}"
@@ -141,7 +149,7 @@ class _Scene:
         labels = predict(result, block, "labels", HOST)
         firmness = predict(result, block, "memberships", HOST).max(axis=1).astype(np.float64)
         noise = labels == NOISE
-        points, centers = self.points, self.plane.place(result.state.centers)
+        points, centers = self.points, self._places(result)
         if points.shape[1] == 1:
             points = np.column_stack([points, firmness])
             above = firmness.max() + 0.06 * (np.ptp(firmness) or 1)
@@ -159,14 +167,31 @@ class _Scene:
                 style = {"c": np.array(MANY_COLORS)[colors[mine]], "marker": shape, "alpha": 0.75}
                 sizes = scale.area(firmness[mine])
                 ax.scatter(*points[mine].T, sizes, linewidths=0, gid="rows", **style, **common)
-        if self.drawn.different.any():
-            ring = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
-            ringed = points[self.drawn.different].T
-            ax.scatter(*ringed, 2 * scale.full, gid="different", **ring, **common)
+        self._ring_differences(ax, points, scale.full)
         _mark_centers(ax, centers)
         ax.set_xlabel(self.plane.names[0], parse_math=False)
         ax.set_ylabel([*self.plane.names, "largest membership"][1], parse_math=False)
         return _keys(counts, styles, scale)
+
+    def show_bubbles(
+        self, ax: Any, result: Result, counts: NDArray[Any], colors: Any, in_view: list[Result]
+    ) -> str:
+        """Draw one model on axes that have room for all of `in_view`. Return how to read it."""
+        view = np.concatenate([self._places(other) for other in in_view])
+        self._ring_differences(ax, self.points, 5)
+        ax.set_xlabel(self.plane.names[0], parse_math=False)
+        ax.set_ylabel(self.plane.names[1], parse_math=False)
+        return draw_bubbles(ax, self.points, self._places(result), counts[1:], colors, view)
+
+    def _places(self, result: Result) -> Floats:
+        return self.plane.place(self.plane.state.given_centers(result.centers))
+
+    def _ring_differences(self, ax: Any, points: Floats, area: float) -> None:
+        if count := int(self.drawn.different.sum()):
+            area, width = (2 * area, 0.7) if count <= MOST_BOLD_RINGS else (area, 0.3)
+            ring = {"facecolors": "none", "edgecolors": "black", "linewidths": width}
+            ring["rasterized"] = count > MOST_VECTOR_POINTS
+            ax.scatter(*points[self.drawn.different].T, area, gid="different", **ring)
 
 
 @dataclass(frozen=True)

@@ -205,9 +205,10 @@ def _remaining(columns: list[Column], reasons: dict[Column, str], table: Table) 
     columns = [column for column in columns if column not in reasons]
     if not columns:
         why = listed([f"{name} ({reason})" for name, reason in _by_name(reasons, table).items()])
-        raise ValueError(
-            f"{table.label} has no column left to cluster: {why}. Choose some with --columns."
-        )
+        way_out = "Choose some with --columns."
+        if "categories" in reasons.values():
+            way_out += " --categorical needs a column of numbers beside it."
+        raise ValueError(f"{table.label} has no column left to cluster: {why}. {way_out}")
     return columns
 
 
