@@ -7,7 +7,7 @@
 
 # The extra's wheels bring every CUDA library. NVIDIA's own base images would add only a demand
 # for a driver as new as they are, which shuts out GeForce cards on drivers 535 and 550.
-FROM python:3.12-slim
+FROM python:3.15-slim
 ARG EXTRA=cuda13
 
 COPY . /opt/softmeans

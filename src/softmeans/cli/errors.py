@@ -5,14 +5,12 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any
 
 import typer
 
 from softmeans.cli.terminal import printable
 from softmeans.extras import MissingExtra
-
-P = ParamSpec("P")
 
 _FLAGS = {
     "n_clusters": "-c",
@@ -26,7 +24,7 @@ _FLAGS = {
 _PARAMETER = re.compile(rf'"[^"]*"|(?<![^ (])(?<!, )({"|".join(_FLAGS)})(?:(=)|(?= |\.$|\. ))')
 
 
-def plain_errors(command: Callable[P, None]) -> Callable[P, None]:
+def plain_errors[**P](command: Callable[P, None]) -> Callable[P, None]:
     """Wrap a command. Any exception that is not about the input is a bug, and keeps its trace."""
 
     @functools.wraps(command)

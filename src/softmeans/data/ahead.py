@@ -3,12 +3,9 @@
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+def read_ahead[T](items: Generator[T]) -> Generator[T]:
     """Yield the items, none of them None, while a thread fetches the next one."""
     with closing(items), ThreadPoolExecutor(1, "softmeans-read") as reader:
         coming = reader.submit(next, items, None)

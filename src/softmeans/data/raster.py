@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ from softmeans.data.ahead import read_ahead
 from softmeans.io.images.geotiff import TILE_STEP
 from softmeans.io.images.grid import Window
 from softmeans.io.images.raster import Raster
-
-T = TypeVar("T")
 
 
 def window_shape(raster: Raster, pixel_bytes: int) -> tuple[int, int]:
@@ -35,7 +33,7 @@ def windows_of(shape: tuple[int, int], step: tuple[int, int]) -> list[Window]:
     return [(down, across) for down in rows for across in columns]
 
 
-def read_each(windows: Sequence[Window], read: Callable[[Window], T]) -> Generator[T, None, None]:
+def read_each[T](windows: Sequence[Window], read: Callable[[Window], T]) -> Generator[T]:
     """Yield read(window) for each window, while a thread reads the next."""
     return read_ahead(read(window) for window in windows)
 

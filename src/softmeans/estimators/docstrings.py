@@ -2,9 +2,6 @@
 
 import inspect
 import textwrap
-from typing import TypeVar
-
-T = TypeVar("T", bound=type)
 
 # Each has its type on the first line. The defaults come from the signatures.
 PARAMETERS = {
@@ -94,7 +91,7 @@ feature_names_in_ : ndarray of shape (D,)
     The columns' names. Set only if they had any."""
 
 
-def documented(estimator: T) -> T:
+def documented[T: type](estimator: T) -> T:
     """Fill in {parameters} and {attributes} in an estimator's docstring."""
     parameters, entries = inspect.signature(estimator).parameters, []
     for name in sorted(parameters, key=list(PARAMETERS).index):

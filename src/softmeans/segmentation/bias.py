@@ -87,7 +87,10 @@ def gain_field(
 
     shared = channels != "scans"
     ends = [part.sum(axis=1)[None] if shared else part.T for part in (rows[paired], beside)]
-    shaded = [_shading(*pair, changes, polynomials.roughness) for pair in zip(*ends, strict=True)]
+    shaded = [
+        _shading(here, there, changes, polynomials.roughness)
+        for here, there in zip(*ends, strict=True)
+    ]
     start, prior = np.stack(shaded, axis=1)
     shares = _first_memberships(rows / np.exp(start @ terms).T, channels, request)
     # Wide classes with faint borders look like shading too, and are less distinct without it.

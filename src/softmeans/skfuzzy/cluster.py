@@ -147,7 +147,7 @@ class _Call:
         def stop(before: loop.Point, after: loop.Point) -> bool:
             nonlocal starved
             objectives.append(self._objective_between(before, after))
-            starved = min(before.stats.mass.min(), after.stats.mass.min()) < least_mass
+            starved = float(min(before.stats.mass.min(), after.stats.mass.min())) < least_mass
             return starved or passes.memberships_agree(engine, before.state, after.state, error)
 
         # Given a sweep and no engine, the loop leaves an empty cluster where it is.

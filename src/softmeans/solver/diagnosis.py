@@ -109,7 +109,7 @@ def _warn_of_wild_rows(run: Run, problem: Problem) -> None:
     wild = _wild_clusters(run.point, problem)
     if wild is None:
         return
-    if problem.params.n_clusters != "auto" and not _has_clusters(problem, len(wild) + wild.sum()):
+    if problem.params.n_clusters != "auto" and not _has_clusters(problem, len(wild) + sum(wild)):
         return  # the other rows have no use for those centres
     rows = problem.engine.total(partial(_rows_in, run.point.state, wild))
     if not 0 < len(rows) <= MOST_WILD_ROWS * wild.sum():

@@ -131,7 +131,7 @@ def _holds_data(dataset: Any, band: int) -> bool:
     )
     seen = np.concatenate([dataset.read(band, window=window).ravel() for window in product(*sides)])
     counts = np.unique(seen[seen > 0], return_counts=True)[1]
-    return len(counts) > MOST_OPACITIES and counts.max() < counts.sum() / 2
+    return len(counts) > MOST_OPACITIES and bool(counts.max() < counts.sum() / 2)
 
 
 class _File:
