@@ -37,7 +37,7 @@ def number_pattern(mark: str) -> str:
 
 
 NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
-_NUMBER = re.compile(NUMBER)
+_NUMBER = re.compile(rf"-?[0-9]+(?:\.[0-9]+)?$|{NUMBER}")  # the usual form first, for speed
 UNIT = (
     r"[kmcnuµ]?(?:m[23²³]?|g|s|l|v|w|pa|hz|mol)|°[cf]?|deg\w*|[a-z]{1,4}/[a-z]{1,4}|years?|days?"
     r"|pcs|pp[mb]|hpa|m?bar|min|h|kwh|lbs?|in|ft|mph|usd|eur|gbp"

@@ -6,7 +6,7 @@ rows of words just above, the fullest has the names, and the others tell repeate
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -38,9 +38,9 @@ class Body:
     def is_prose(self, row: Row) -> bool:
         return row.spaced and not self.rows[-1].spaced
 
-    def values(self, row: Row, others: Sequence[Row] = ()) -> Floats:
+    def values(self, row: Row, others: list[Row] | None = None) -> Floats:
         """Return a row's plainly written numbers, above those of `others` or the later rows."""
-        rows = [row, *(others or (other for other in self.rows if other.line > row.line))]
+        rows = [row, *([r for r in self.rows if r.line > row.line] if others is None else others)]
         cells = [[row.cells[i].replace(",", ".") for i in self.numeric] for row in rows]
         values = np.array([[float(c) if _PLAIN.fullmatch(c) else np.nan for c in r] for r in cells])
         return values[:, ~np.isnan(values[0])]
@@ -196,7 +196,7 @@ def _heading(row: Row, below: Row, levels: list[Row], body: Body) -> str | None:
         return None
     if re.fullmatch(f"(?:{TOTAL}):?", row.label, re.IGNORECASE):
         return "totals"
-    steps = np.diff(axis := (values := body.values(row))[0])
+    steps = np.diff(axis := body.values(row, [])[0])
     is_series = len(axis) > 2 and (all((steps >= 0) | (axis[1:] == axis[0])) or all(steps < 0))
     if row.label in _RESERVED or (is_series and _AXIS.fullmatch(row.label)):
         return f"the {row.label} of each column"
@@ -204,8 +204,8 @@ def _heading(row: Row, below: Row, levels: list[Row], body: Body) -> str | None:
     groups = _merged(map(_names(levels[-1], body).__getitem__, body.numeric))
     if not (is_series and steps.any()) or (span := groups.count(groups[0])) < 2:
         return None
-    repeats = np.flatnonzero((values[:, span:] == values[:, :-span]).all(axis=1)).tolist() == [0]
-    is_level = repeats and (len(axis) > span + 1 or _is_unlike(values))
+    repeats = ((values := body.values(row))[:, span:] == values[:, :-span]).all(axis=1)
+    is_level = repeats[0] and repeats.sum() == 1 and (len(axis) > span + 1 or _is_unlike(values))
     return _MORE if is_level or below.filled == 1 else None
 
 

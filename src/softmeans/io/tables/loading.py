@@ -240,7 +240,7 @@ def _survey(
     spool = Spool() if keep else None
     weight_spool, counts, n_rows = Spool(), np.zeros(width, np.int64), 0
     most = _sample_rows(n_columns or width)
-    sample, stride = np.empty((0, width)), 1
+    sampled, stride = list[Floats](), 1
     for rows in _batches(table, everything, required + weights):
         counts += len(rows)
         if not np.isfinite(rows).all():
@@ -256,17 +256,17 @@ def _survey(
             spool = None
         if spool is not None:
             spool.append(rows)
-        sample = np.concatenate([sample, rows[-n_rows % stride :: stride]])
-        while len(sample) > most:
-            sample, stride = sample[::2], 2 * stride
+        sampled.append(rows[-n_rows % stride :: stride].astype(np.float64))
         n_rows += len(rows)
+        while n_rows > most * stride:
+            sampled, stride = [np.concatenate(sampled)[::2]], 2 * stride
         if progress is not None:
             progress(n_rows)
     if not n_rows:
         raise ValueError(f"{table.label} has no rows.")
     with closing(weight_spool):
         kept_weights = weight_spool.read()[:, 0] if weights else None
-    return Numbers(table, columns, n_rows, counts, sample, spool, kept_weights)
+    return Numbers(table, columns, n_rows, counts, np.concatenate(sampled), spool, kept_weights)
 
 
 def _refuse_first(

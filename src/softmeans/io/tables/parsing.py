@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ _DATE = re.compile(r"\s*(\d{1,4}[-/.:]\d\d?[-/.:]\d|\d\d?:\d\d|\d\d?[ -][A-Za-z]
 _CODE = re.compile(r"(?=.*[0-9])(?:[^a-z]*[A-Z][^a-z]*|[\w-]*[a-z][\w-]*)")  # PC 17599, rs4680
 _as_set = cache(strings)
 _USUAL_GAPS = strings(["", "NA", "N/A", "#N/A", "null", "NULL", "?"])
+_TO_FLOAT = pc.CastOptions.safe(pa.float64())  # made once, as a wide table takes many casts
 _NO_CELL = pa.nulls(1, pa.string())[0]
 
 
@@ -127,8 +129,9 @@ class ColumnParser:
             cells = pc.ascii_trim_whitespace(cells)
             cells = pc.if_else(pc.is_in(cells, _USUAL_GAPS), _NO_CELL, cells)
         try:
-            cells[:50].cast(pa.float64())
-            return to_numpy(cells.cast(pa.float64()))
+            if not self.bare:
+                cells[:50].cast(pa.float64())
+            return to_numpy(pc.call_function("cast", [cells], _TO_FLOAT))
         except pa.ArrowInvalid:
             return None
 
@@ -220,9 +223,9 @@ def standard(cells: pa.Array, mark: str | None) -> pa.Array:
 
 
 def _shown_mark(cells: Sequence[str]) -> str | None:
-    """Return the mark that most cells need, of those that read only one way."""
+    """Return the mark that most cells need, of the first that read only one way."""
     fitting = ([mark for mark in ".," if _PATTERNS[mark].match(c.strip(SPACES))] for c in cells)
-    votes = [marks[0] for marks in fitting if len(marks) == 1]
+    votes = list(islice((marks[0] for marks in fitting if len(marks) == 1), 50))
     return max(".,", key=votes.count) if votes else None
 
 

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 MAX_ROW_LENGTH = 1 << 24  # characters
 SPACE, WIDE_SPACE = " ", "  "  # as delimiters: any run of blanks; a tab, or two blanks or more
 NO_DELIMITER = "\x1f"  # for a single column
@@ -21,7 +23,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "cp932", "gb18030", "cp949"),
 )
-_DETECTED_BYTES = 32 << 20
+_SEARCHED_BYTES, _JUDGED_BYTES = 32 << 20, 1 << 20
 # chardet takes control characters for binary data, but Hive delimits with one and DOS ends on one.
 _BLANK_CONTROLS = bytes(32 if 0 < byte < 9 or 13 < byte < 32 else byte for byte in range(256))
 _CSV_LIMIT = threading.Lock()
@@ -31,10 +33,12 @@ def find_encoding(path: Path, label: str) -> str:
     import chardet  # slow to import, and needed only for text
 
     with open_text(path, label, "latin-1") as file:
-        # In lower case, a first name such as ARROW1 is not taken for a format's signature.
-        start = bytes(file.buffer.read(1)).lower() + file.buffer.read(_DETECTED_BYTES)
-    start = start.translate(_BLANK_CONTROLS)
-    found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
+        data = bytes(file.buffer.read(_SEARCHED_BYTES)) or b" "
+    # Plain ASCII tells nothing, so chardet starts just before the first other byte.
+    at = max(0, int((np.frombuffer(data, np.int8) <= 0).argmax()) - 1000)
+    text = data[at : at + _JUDGED_BYTES].translate(_BLANK_CONTROLS)
+    text = text[:1].lower() + text[1:]  # or a name such as ARROW1 would be a format's signature
+    found = chardet.detect(text, max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError(
             f"{label} is not text in a known encoding, a workbook, Parquet or .npy. "
@@ -121,7 +125,8 @@ def _closed_quotes(delimiter: str) -> re.Pattern[str]:
     one_line = '"(?:[^"\n]++|"")*+"'
     several_lines = f'"(?:[^"]++|"")*+"(?= *(?:[{ends}]|\\Z))'
     literal = f'(?<=[^{ends}])(?<![{ends}] )"'
-    return re.compile(f'(?:[^"]++|{literal}|{one_line}|{several_lines})*+')
+    usual = f'(?<=[{ends}])"[^"\n]*+"(?!")'  # a quicker way to match most of one_line
+    return re.compile(f'[^"]*+(?:(?:{usual}|{literal}|{one_line}|{several_lines})[^"]*+)*+')
 
 
 def split_rows(text: str, delimiter: str, line: int = 1) -> Iterator[tuple[int, list[str]]]:
