@@ -1,6 +1,7 @@
 """The functions that work on fitted estimators."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,12 +20,17 @@ FilePath = str | os.PathLike[str]
 @dataclass(frozen=True)
 class Selection:
     """`table` has a dict per candidate: n_clusters, m, objective, the validity indices, and
-    the `score` and `separated` that decide.
+    the `score` and `separated` that decide, and whether it was `chosen`.
     """
 
     best_n_clusters: int
     best_model: Clusterer
     table: list[dict[str, Any]]
+
+    @property
+    def verdict(self) -> str:
+        """What the best candidate's silhouette means, in words."""
+        return solver.verdict(self.table)
 
 
 def validity(model: Clusterer, X: Any, sample_weight: Any = None) -> dict[str, float]:
@@ -66,7 +72,8 @@ def select(
     Returns
     -------
     Selection
-        With `best_n_clusters`, the fitted `best_model`, and a `table` of the candidates.
+        With `best_n_clusters`, the fitted `best_model`, a `table` of the candidates, and a
+        `verdict` in words.
     """
     template = FuzzyCMeans("auto", **params)
     engine = template._engine(X, sample_weight, template._params(), reset=True)
@@ -74,7 +81,10 @@ def select(
     chosen = replace(result.params, n_clusters=len(result.state.centers))
     best = estimator_for(replace(result, params=chosen))
     best._label(X, engine)
-    return Selection(best.n_clusters_, best, table)
+    selection = Selection(best.n_clusters_, best, table)
+    if selection.best_n_clusters > 1 and not any(row["separated"] for row in table):
+        warnings.warn(selection.verdict, UserWarning, stacklevel=2)
+    return selection
 
 
 def save(model: Clusterer | FuzzyCMedoids, path: FilePath) -> None:

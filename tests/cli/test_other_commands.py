@@ -33,6 +33,13 @@ def test_select_and_auto_find_three_blobs(run, report, blobs):
     run("select", "blobs.csv", "-c", "5-2", status=2)
 
 
+def test_select_and_auto_say_that_noise_has_no_clusters(run, report):
+    np.save("noise.npy", np.random.default_rng(0).random((300, 8)))
+    assert "no evidence of groups" in run("select", "noise.npy", "-c", "2-4").stdout
+    assert report("fit", "noise.npy", "-c", "auto")["n_clusters"] == 1
+    assert "1 cluster" in run("fit", "noise.npy", "-c", "auto", "--out", "out.csv").stdout
+
+
 def test_select_tries_fewer_clusters_on_few_rows(report):
     found = report("select", "-", stdin="a,b\n1,2\n1,3\n2,2\n8,9\n9,9\n9,8\n")
     assert [row["n_clusters"] for row in found["table"]] == [2, 3]

@@ -120,6 +120,7 @@ def test_a_row_with_no_values(backend_name):
         model = FuzzyCMeans(3, backend=backend_name).fit(rows)
         assert_allclose(model.cluster_centers_, IRIS_CENTERS, atol=1e-3)
         assert_allclose(model.predict_proba(x)[-1], 1 / 3)
+        assert model.predict(x)[-1] == -1
 
 
 @pytest.mark.parametrize("n", [150, 200_000])

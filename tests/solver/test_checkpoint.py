@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from large_data import blobs, npy
+from sklearn.datasets import load_digits
 
 import softmeans
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
@@ -121,3 +122,32 @@ def test_writes_are_spaced_by_their_cost_but_the_last_is_never_skipped(path, mon
         saved.append(len(load_result(path).centers))
 
     assert saved == [2, 2, 3, 2]
+
+
+@pytest.mark.parametrize("n_writes", [1, 2, 4, 7, 11])
+def test_a_resumed_fit_gives_up_the_m_that_an_unbroken_one_does(n_writes, path, monkeypatch):
+    x, write, written = load_digits().data[:900], checkpoint.Checkpoint.write, []
+
+    def write_and_stop(self, result, final=False):
+        written.append(result)
+        if len(written) == n_writes:
+            write(self, result, final=True)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoint.Checkpoint, "write", write_and_stop)
+        FuzzyCMeans(10, checkpoint=path).fit(x)
+
+    resumed, whole = FuzzyCMeans(10, checkpoint=path).fit(x), FuzzyCMeans(10).fit(x)
+
+    assert written[0].state.m > whole.m_ == resumed.m_
+    assert resumed.objective_ == pytest.approx(whole.objective_, rel=1e-4)
+
+
+def test_other_weights_are_other_data(path):
+    weights = np.arange(len(X)) % 3 + 1.0
+    model = FuzzyCMeans(3, checkpoint=path).fit(X, sample_weight=weights)
+    assert model.fit(X, sample_weight=weights).n_iter_ == 1
+    weights[[5, 6]] = weights[[6, 5]]
+    with pytest.raises(ValueError, match="differs in: weights"):
+        model.fit(X, sample_weight=weights)

@@ -7,7 +7,7 @@ from data_sets import IRIS, IRIS_CENTERS, IRIS_J, blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
-from softmeans import FuzzyCMeans, KMeans
+from softmeans import FuzzyCMeans, GustafsonKessel, KMeans
 
 START = IRIS[[0, 50, 100]]
 IRIS_LABELS = oracle.one_pass(IRIS, IRIS_CENTERS, 2).labels
@@ -223,3 +223,8 @@ def test_a_masked_value_is_missing():
     found = FuzzyCMeans(3).fit(np.ma.array(np.where(mask, -999, IRIS), mask=mask))
     want = FuzzyCMeans(3).fit(np.where(mask, np.nan, IRIS))
     assert_array_equal(found.cluster_centers_, want.cluster_centers_)
+
+
+def test_covariances_that_cannot_fit_in_memory_are_refused():
+    with pytest.raises(ValueError, match=r"needs 25\.6 GB .* 20,000 columns"):
+        GustafsonKessel(8).fit(np.random.default_rng(0).random((10, 20_000)))

@@ -3,12 +3,13 @@ import pickle
 import numpy as np
 import oracle
 import pytest
+from grids import clusters, count_found
 from large_data import blobs, table
 from scipy.sparse import csr_array
 from sklearn.base import clone
 
 import softmeans
-from softmeans import FuzzyCMeans, GustafsonKessel, KMeans
+from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -95,6 +96,13 @@ def test_with_a_half_life_a_new_cluster_takes_the_number_of_one_that_has_gone():
     for corners in [[0, 10, 20]] * 10 + [[50, 10, 20]] * 15:
         model.partial_fit(rng.choice(corners, (1000, 1)) + rng.normal(size=(1000, 1)))
     np.testing.assert_allclose(model.cluster_centers_[:, 0], [50, 10, 20], atol=0.2)
+
+
+@pytest.mark.parametrize("estimator", [PossibilisticCMeans, GustafsonKessel])
+def test_other_models_find_clusters_that_come_one_after_another(estimator):
+    x, truth = clusters([500] * 4, 3, 12, 0)
+    model = learn(estimator(4), x[np.argsort(truth)], 200)
+    assert count_found(truth, model.predict(x)) == 4
 
 
 def test_sparse_batches_are_kept_and_saved(tmp_path):

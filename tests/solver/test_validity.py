@@ -1,5 +1,7 @@
 """The validity indices against their formulas, and the choice of the number of clusters."""
 
+import tracemalloc
+
 import numpy as np
 import oracle
 import pytest
@@ -95,3 +97,14 @@ def test_the_default_range_respects_the_data():
     for bad in [], [1, 2], [2.5], 5:
         with pytest.raises(ValueError, match="clusters"):
             select(IRIS, bad)
+
+
+def test_memory_does_not_grow_as_the_square_of_the_clusters():
+    x = np.random.default_rng(0).random((12_000, 4))
+    validity(FuzzyCMeans.from_centers(x[:600], m=2), x[:700])  # compiles
+    model = FuzzyCMeans.from_centers(x[:4000] + 1e-3, m=2)
+    tracemalloc.start()
+    validity(model, x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000**2 * 8 / 2

@@ -58,6 +58,7 @@ def fit_table(
         found |= report.describe_fit(result) | {"validity": validity, "seconds": seconds}
         if tried is not None:
             found |= {"best_n_clusters": found["n_clusters"], "table": tried}
+            found["verdict"] = solver.verdict(tried)
         _explain(result, _records(numbers, engine), tally, found, outputs, line, inputs)
     show(found, outputs.json, *outputs.files)
 

@@ -101,16 +101,19 @@ def show_fit(report: Report) -> None:
 def show_candidates(report: Report) -> None:
     say()
     show_grid(
-        ["clusters", "J", *INDICES.values()],
+        ["clusters", "score", "separated", "J", *INDICES.values()],
         (
             [
                 f"{row['n_clusters']}{' (best)' * (row['n_clusters'] == report['n_clusters'])}",
+                f"{row['score']:.2f}",
+                "yes" if row["separated"] else "no",
                 figure(row["objective"]),
                 *(figure(row[key], 3) for key in INDICES),
             ]
             for row in report["table"]
         ),
     )
+    show_facts({"Choice": report["verdict"]})
 
 
 def show_comparison(report: Report) -> None:

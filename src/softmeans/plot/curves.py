@@ -58,11 +58,11 @@ def validity(selection: Any, ax: "Axes | None" = None, index: str | None = None)
 
     table = sorted(table, key=lambda row: row["n_clusters"])
     counts = [row["n_clusters"] for row in table]
-    chosen = max(table, key=lambda row: (row["separated"], row["score"]))["n_clusters"]
+    chosen = next((row for row in table if row["chosen"]), {"n_clusters": 1, "separated": False})
     for key, one in zip(keys, axes, strict=True):
         title, higher = INDICES[key]
         values = np.ma.masked_invalid(np.array([row[key] for row in table], float))
-        one.axvline(chosen, color=GREY, linestyle=":", linewidth=1)
+        one.axvline(chosen["n_clusters"], color=GREY, linestyle=":", linewidth=1)
         _line(one, counts, values)
         if values.count() and values.min() < values.max():
             best = int(values.argmax() if higher else values.argmin())
@@ -70,7 +70,8 @@ def validity(selection: Any, ax: "Axes | None" = None, index: str | None = None)
         one.set_title(title, fontsize="medium")
         one.set(xlabel="clusters", ylabel=f"{'higher' if higher else 'lower'} is better")
     if len(keys) > 1:
-        figure.suptitle(f"The fuzzy silhouette chooses {chosen} clusters")
+        doubt = "" if chosen["separated"] else ": the rows show no separate groups"
+        figure.suptitle(f"The choice is {counted(chosen['n_clusters'], 'cluster')}{doubt}")
     return figure
 
 

@@ -7,6 +7,7 @@ from softmeans.solver.diagnosis import CollapseWarning
 from softmeans.solver.fit import fit, select
 from softmeans.solver.online import partial_fit
 from softmeans.solver.predict import predict, predict_all, score
+from softmeans.solver.selection import verdict
 from softmeans.solver.validity import validity
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "score",
     "select",
     "validity",
+    "verdict",
 ]

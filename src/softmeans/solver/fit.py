@@ -146,10 +146,11 @@ def select(
     for count, start in sorted(search.starts.items()):
         run = _best_of_restarts(start, _run(start, m, observer), progress)
         result = _result(start.problem, _with_final_rule(start.problem, run, observer))
-        score, separated, _ = search.ratings[count]
+        rating = search.ratings[count]
         row = {"n_clusters": count, **result.softness, "objective": result.objective}
         row |= indices(start.problem.all_rows, result.state, search.sample)
-        table.append(row | {"score": score, "separated": separated})
+        row |= {"score": rating.score, "separated": rating.separated}
+        table.append(row | {"chosen": count == search.best})
     return _fit(search.problem_for(search.best), search.best, progress), table
 
 

@@ -17,6 +17,9 @@ from softmeans.values import FLOAT64, Floats, State
 
 # By the size of a float: its epsilon, and how many of those a mean may be off by.
 ROUNDING = {4: (2.0**-23, 2), 8: (2.0**-52, 32)}
+# This far from the origin, in the frame, float64 has no digits left for a cluster's width. Rows
+# there are equal, as with a fill value, and the errors in their sum pile up and do not cancel.
+NO_DIGITS, PILED_ROUNDING = 2.0**44, 2.0**-40
 TRUSTED_RADII = 4  # J is near a quadratic only within a few cluster radii
 STANDARD_ERRORS = 0.1  # a step that is this share of the centres' standard error cannot matter
 # A run on corrected sums ends when its step gains this share of what the first did. Lists go stale
@@ -48,8 +51,10 @@ class Point:
         self.stepped, self.bounded = state.geometry.update(state, self.stats)
         self.step = self.stepped.centers - state.centers
         # A step that is only rounding is not taken, so a centre on far, equal rows stays on them.
-        rounding = np.abs(self.step) < roundings * self.epsilon * np.abs(state.centers)
+        steps, sizes, usual = np.abs(self.step), np.abs(state.centers), roundings * self.epsilon
+        rounding = steps < max(usual, PILED_ROUNDING) * sizes
         if np.count_nonzero(rounding):
+            rounding &= (steps < usual * sizes) | (sizes > NO_DIGITS)
             self.step[rounding] = 0
             np.copyto(self.stepped.centers, state.centers, where=rounding)
         self.empty: Any = None  # a flag per cluster, if any has no rows

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from softmeans.backends import Backend
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
-from softmeans.models.base import for_centers, hardened, unshaped
+from softmeans.models.base import for_centers, hardened, unshaped, with_rule
 from softmeans.params import SOFTNESS_PARAMETERS, Params
 from softmeans.solver import coreset
 from softmeans.solver.coreset import Ageing
@@ -165,8 +165,16 @@ def _refitted(old: Result, summary: Engine, n_kept: int) -> Result:
     new = new.reordered(_matching(new.state, centers))
     centers[: new.state.n_fixed] = new.state.centers[: new.state.n_fixed]
     kept = replace(new, state=new.state.moved(centers))
-    margin = 2 * len(centers) * (1 / n_kept - 1 / old.n_rows) * abs(new.objective)
-    return kept if objective_on(kept, summary) <= new.objective + margin else new
+    before, after = (_partition_objective(each, summary) for each in (kept, new))
+    margin = 2 * len(centers) * (1 / n_kept - 1 / old.n_rows) * abs(after)
+    return kept if before <= after + margin else new
+
+
+def _partition_objective(result: Result, engine: Engine) -> float:
+    """Return J under memberships that sum to 1: by typicalities, centres gain by coinciding."""
+    if result.state.rule.starts_from is not None:
+        result = replace(result, state=with_rule(result.state, result.state.rule.partition))
+    return objective_on(result, engine)
 
 
 def _matching(state: State, old: Floats) -> NDArray[np.intp]:

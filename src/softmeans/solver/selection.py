@@ -6,17 +6,21 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softmeans.engine import Engine
 from softmeans.params import Params
 from softmeans.solver.diagnosis import require_room
+from softmeans.solver.gaps import find_gaps, has_valley, unrounded
 from softmeans.solver.prepare import Problem, prepare
+from softmeans.solver.references import beats_noise
 from softmeans.solver.sampling import Sample
 from softmeans.solver.softness import probe_m
 from softmeans.solver.starts import Start
-from softmeans.solver.structure import has_gaps, negligible
+from softmeans.solver.structure import negligible
 from softmeans.solver.survey import TooFewRows
 from softmeans.solver.validity import silhouette_sample, silhouettes
+from softmeans.values import State
 
 FIRST_CLUSTERS = 20  # every number up to this is tried
 MOST_CLUSTERS = 256
@@ -25,6 +29,9 @@ GROWTH = 1.5  # from one candidate to the next, beyond the first
 PATIENCE = 2  # candidates in a row that do not raise the score by `RISE`
 RISE = 1.02
 HOPELESS = 0.75  # of the best score
+COMPARED, MOST_COMPARED = 3, 10  # candidates that get a closer look, and their clusters
+REFERENCES, UNROUNDING = 3, 4  # purposes of `Problem.rng`
+CLEAR = 0.5  # a silhouette at which the next cluster is twice as far from a row as its own
 
 Table = list[dict[str, Any]]  # per candidate: its rating, m, objective and validity indices
 
@@ -33,7 +40,8 @@ class Rating(NamedTuple):
     """What decides between numbers of clusters."""
 
     score: float  # the mean silhouette, with 0 for noise and for negligible clusters
-    separated: bool  # rows thin out between the clusters
+    separated: bool  # rows thin out between the clusters, or these are tighter than in noise
+    all_apart: bool  # each cluster has a gap around it
     n_large: int  # clusters that are not negligible
 
 
@@ -53,6 +61,26 @@ def _checked_counts(candidates: Iterable[int] | None, params: Params) -> list[in
     return counts
 
 
+def verdict(table: Table) -> str:
+    """Say in a sentence or two how much the choice means."""
+    row = next((row for row in table if row["chosen"]), None)
+    if row is None:
+        return "The data shows no clusters: with no candidate do the rows thin out between them."
+    best = row["n_clusters"]
+    opening = f"The best number of clusters is {best}, with a silhouette of {row['score']:.2f}"
+    if not row["separated"]:
+        return (
+            f"{opening}, but the rows do not thin out between them. These are slices of one mass "
+            "of rows: they can summarise it, but are no evidence of groups."
+        )
+    if row["score"] > CLEAR:
+        return f"{opening}: they are well apart."
+    return (
+        f"{opening}. Noise has no such clusters, but at {CLEAR} or less they are wide for the "
+        "distance between them, as is usual with many columns."
+    )
+
+
 class Search:
     """Rates the given numbers of clusters, or without them as many as it takes."""
 
@@ -61,6 +89,7 @@ class Search:
         require_room(params, engine.n_features, counts[-1] if counts else FIRST_CLUSTERS)
         self.starts: dict[int, Start] = {}
         self.ratings: dict[int, Rating] = {}
+        self._unrounded: dict[Problem, Sample] = {}
         self._problems = [prepare(engine, params, counts[-1] if counts else FIRST_CLUSTERS)]
         problem = self._problems[0]
         self.sample: Sample = silhouette_sample(engine, problem.survey, problem.most_clusters)
@@ -70,9 +99,9 @@ class Search:
                 self._rate(count)
         else:
             self._explore(problem.survey.n_positive)
-        ranked = sorted(self.ratings, key=lambda count: (-self.ratings[count].score, count))
-        separated = (count for count in ranked if self.ratings[count].separated)
-        self.best = next(separated, ranked[0] if counts else 1)
+        if self._best_separated() is None:
+            self._look_closer()
+        self.best = self._best_separated() or (self._ranked()[0] if counts else 1)
 
     def problem_for(self, count: int) -> Problem:
         """Return the data prepared for this many clusters."""
@@ -87,6 +116,32 @@ class Search:
         ends = (self.starts[count] for count in {min(self.starts), max(self.starts)})
         given = self._problems[0].params.given_m
         return given or min(probe_m(start.problem, start.hard) for start in ends)
+
+    def _ranked(self) -> list[int]:
+        return sorted(self.ratings, key=lambda count: (-self.ratings[count].score, count))
+
+    def _best_separated(self) -> int | None:
+        """Return the separated candidate of the best score, or a finer one that is all apart.
+
+        The silhouette prefers a few far groups to the distinct clusters within them.
+        """
+        ratings = self.ratings
+        ranked = [count for count in self._ranked() if ratings[count].separated]
+        if not ranked:
+            return None
+        least = HOPELESS * ratings[ranked[0]].score
+        finer = [c for c in ranked if ratings[c].all_apart and ratings[c].score >= least]
+        return max([ranked[0], *finer], key=lambda count: ratings[count].n_large)
+
+    def _look_closer(self) -> None:
+        """Give the best few candidates the tests that are too slow or too weak for all."""
+        for count in [count for count in self._ranked() if count <= MOST_COMPARED][:COMPARED]:
+            start = self.starts[count]
+            labels, rng = self._labels(start.hard), start.problem.rng(REFERENCES, count)
+            in_valley = has_valley(self._rows_for_gaps(start.problem), start.hard)
+            if in_valley or beats_noise(self.sample, start.problem.blank, labels, rng):
+                self.ratings[count] = self.ratings[count]._replace(separated=True)
+                return
 
     def _explore(self, n_rows: int) -> None:
         try:
@@ -113,8 +168,7 @@ class Search:
 
     def _narrow_down(self) -> None:
         """Halve the gaps on either side of the best separated candidate, until there are none."""
-        while separated := [count for count, rating in self.ratings.items() if rating.separated]:
-            best = max(separated, key=lambda count: self.ratings[count].score)
+        while best := self._best_separated():
             below = max((count for count in self.ratings if count < best), default=best)
             above = min((count for count in self.ratings if count > best), default=best)
             other = below if best - below > above - best else above
@@ -127,15 +181,30 @@ class Search:
         problem.require_rows_for(count)
         start = Start(problem, count)
         hard = start.state(None) if start.is_seeded else start.hard
-        labels = sample.assign(hard, "labels")
-        found = labels >= 0
-        weights = np.bincount(labels[found], sample.weights[found], count)
-        small = negligible(weights, np.bincount(labels[found], minlength=count))
-        # Far rows would make any other rows look like one tight cluster.
-        labels[small[labels.clip(0)]] = -1
+        labels = self._labels(hard)
         measured, widths = silhouettes(sample, hard, labels)
         score = np.average(widths, weights=sample.weights[measured])
         score *= np.average(labels >= 0, weights=sample.weights)
-        rating = Rating(float(score), has_gaps(problem.samples[0], hard), int((~small).sum()))
+        found = find_gaps(self._rows_for_gaps(problem), hard, problem.survey.n_positive)
+        rating = Rating(float(score), *found, len(np.unique(labels[labels >= 0])))
         self.starts[count], self.ratings[count] = start, rating
         return rating
+
+    def _rows_for_gaps(self, problem: Problem) -> Sample:
+        if problem not in self._unrounded:
+            # Merged rows are too few to tell a gap from chance, whatever their weights.
+            sample = problem.samples[0] if problem.merged is None else problem.pilot
+            self._unrounded[problem] = unrounded(sample, problem.rng(UNROUNDING))
+        return self._unrounded[problem]
+
+    def _labels(self, hard: State) -> NDArray[np.int32]:
+        """Return the sample's labels, with −1 for negligible clusters.
+
+        Far rows would make any other rows look like one tight cluster.
+        """
+        labels, count = self.sample.assign(hard, "labels"), len(hard.centers)
+        found = labels >= 0
+        weights = np.bincount(labels[found], self.sample.weights[found], count)
+        small = negligible(weights, np.bincount(labels[found], minlength=count))
+        labels[small[labels.clip(0)]] = -1
+        return labels

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softmeans.models import UNUSED_M
 from softmeans.models.base import unshaped
@@ -13,7 +14,7 @@ from softmeans.solver.descent import Observer, Stage, descend
 from softmeans.solver.loop import Point, Run, stop_on_centers, stop_on_standard_error
 from softmeans.solver.passes import separation
 from softmeans.solver.prepare import MANY_CLUSTERS, Problem
-from softmeans.solver.structure import Partition, cloud_exponent, linked
+from softmeans.solver.structure import HALVES_CONTRAST, Partition, cloud_exponent, linked
 from softmeans.values import State
 
 APART = 0.5  # the least distance between centres, as a share of that in a hard fit
@@ -92,10 +93,10 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     floor = candidates[-1]
     if partition.least_contrast < CLEAR_CONTRAST:
         floor = max(floor, least_m(problem.survey.n_positive, partition.n_columns))
-    floor = min(floor, candidates[0])
+    floor = min(floor, softest_m := candidates[0])
     candidates = tuple(m for m in candidates if m > floor)
 
-    clouds = partition.clouds()
+    clouds = _clouds(partition)
     n_clouds = len(np.unique(clouds))
     if n_clouds == count:
         exponent = partition.least_exponent * (HOPEFUL if count <= FEW_CLUSTERS else SAFE)
@@ -103,10 +104,23 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     elif n_clouds > 1:  # surplus centres may merge
         softest = probe_m(problem, partition.joined(clouds))
         yield from (Attempt(m, n_distinct=n_clouds) for m in candidates if m <= softest)
+    else:
+        # Each row draws its centre towards itself, so pieces of a cloud hold at an m at which they
+        # would not form. As in the mean-field Potts model, that goes on as if the rows were fewer.
+        n_rows = problem.survey.n_positive * min((1 + 1.5 * math.log(count)) / count, 1)
+        floor = min(max(floor, least_m(n_rows, partition.n_columns)), softest_m)
     yield Attempt(floor)
 
 
-def least_m(n_rows: int, n_columns: int) -> float:
+def _clouds(partition: Partition) -> NDArray[np.intp]:
+    """As `Partition.clouds`, but where a few clusters are all close, look for halves alone."""
+    clouds = partition.clouds()
+    if len(np.unique(clouds)) == len(clouds) <= FEW_CLUSTERS:
+        return partition.clouds(HALVES_CONTRAST)
+    return clouds
+
+
+def least_m(n_rows: float, n_columns: int) -> float:
     """Return the least m at which noise of this shape stays together, or 2 if none does."""
     exponent = max(CLOUD_MARGIN * cloud_exponent(n_rows, n_columns), 1)
     # Kernels are faster for a whole exponent, but from 1 to 2 is too long a step.
@@ -123,7 +137,7 @@ def count_supported(problem: Problem, state: State, hard: State, merged: bool) -
     count = len(hard.centers)
     # A surplus centre need not merge: it can also settle between the clusters.
     if merged or (count <= FEW_CLUSTERS and state.m < state.rule.m_candidates[0]):
-        count = len(np.unique(Partition.of(problem.samples[0], hard).clouds()))
+        count = len(np.unique(_clouds(Partition.of(problem.samples[0], hard))))
     return min(count, _count_distinct(state, hard)) if merged else count
 
 

@@ -21,10 +21,10 @@ from softmeans.values import Floats, State
 HALVES_APART = 2 * math.sqrt(2 / math.pi)  # the means of a Gaussian's halves, in σ
 # Of the contrast between two pieces of a cloud. It is 1 for halves, and more for smaller pieces.
 MOST_CLOUD_CONTRAST = 1.6
+HALVES_CONTRAST = 1.2  # the most for halves
 CLOUD_SLACK = 1.1  # flat clouds have halves 9% farther apart than Gaussian ones
 SMALL = 0.1  # a negligible cluster has less than this share of an average one's weight,
 FEW_SHARE, FEW_ROWS = 0.01, 4  # and less than this share of all or fewer than these rows
-GAP_SCORE = 3  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +65,15 @@ class Partition:
         """
         return float(self._neighbors[1].max())
 
-    def clouds(self) -> NDArray[np.intp]:
+    def clouds(self, most_contrast: float = MOST_CLOUD_CONTRAST) -> NDArray[np.intp]:
         """Return a number per cluster, which is the same for the pieces of one cloud.
 
         If some close clusters are no cloud, the data is a continuum, and all numbers differ.
         """
         apart = np.arange(len(self.sizes))
-        if self.least_contrast > MOST_CLOUD_CONTRAST or self.state.geometry.arrays:
+        if self.least_contrast > most_contrast or self.state.geometry.arrays:
             return apart
-        groups = linked(self.state, lambda *panel: self._contrasts(*panel) <= MOST_CLOUD_CONTRAST)
+        groups = linked(self.state, lambda *panel: self._contrasts(*panel) <= most_contrast)
         shared = np.flatnonzero(np.bincount(groups) > 1)
         return groups if all(self.is_cloud(groups == group) for group in shared) else apart
 
@@ -137,7 +137,7 @@ def linked(state: State, links: Callable[[slice, Floats], NDArray[np.bool_]]) ->
     return groups
 
 
-def cloud_exponent(n_rows: int, n_columns: int) -> float:
+def cloud_exponent(n_rows: float, n_columns: int) -> float:
     """Return the 1 / (m − 1) up to which all centres stay in the middle of a cloud.
 
     They do while m / (m − 1) × 2λ < 1, where λ is the share of the rows' variance along their
@@ -149,42 +149,6 @@ def cloud_exponent(n_rows: int, n_columns: int) -> float:
 def negligible(weights: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.bool_]:
     """Flag the clusters that are too small to say anything about the rest of the data."""
     shares = weights / weights.sum()
-    return (shares < SMALL / len(shares)) & ((shares < FEW_SHARE) | (sizes < FEW_ROWS))
-
-
-def has_gaps(sample: Sample, hard: State) -> bool:
-    """Whether rows thin out towards the boundaries between clusters.
-
-    Where k-means cuts through one lump, no band of a cluster has more rows than that along its
-    boundary. So count the rows in that band, as wide as half the median depth, and in the next.
-    """
-    labels = sample.assign(hard, "labels")
-    kept = np.flatnonzero((labels >= 0) & (sample.weights > 0))
-    labels, weights, count = labels[kept], sample.weights[kept], len(hard.centers)
-    squared, sizes = sample.assign(hard, "squared")[kept], np.bincount(labels, minlength=count)
-    own = squared[np.arange(len(kept)), labels]
-    squared[np.arange(len(kept)), labels] = np.inf
-    # A row draws its centre towards itself, which in many dimensions would look like a gap.
-    depths = squared.min(axis=1) - own * (sizes / np.maximum(sizes - 1, 1))[labels] ** 2
-
-    bands = []
-    for cluster in np.flatnonzero(~negligible(np.bincount(labels, weights, count), sizes)):
-        depth, weight = depths[labels == cluster], weights[labels == cluster]
-        if len(depth) > 1:
-            median = np.quantile(depth, 0.5, weights=weight, method="inverted_cdf")
-            weight = weight * weight.sum() / (weight @ weight)  # as a number of equal rows
-            outer = weight[depth < max(median, 0) / 2].sum()
-            bands.append((outer, weight[depth <= median].sum() - outer))
-    if len(bands) < 2:
-        return False
-    # A cut through a lump's tail leaves one side thin, so the gap must show without that side.
-    outer, inner = np.array(bands).T
-    others = np.arange(len(bands)) != (inner - outer).argmax()
-    if not outer.any() and inner.any():
-        return True
-    return _excess(outer, inner) > GAP_SCORE and _excess(outer[others], inner[others]) > 1
-
-
-def _excess(outer: Floats, inner: Floats) -> float:
-    """Return how many standard errors more rows the inner bands have."""
-    return (inner.sum() - outer.sum()) / math.sqrt(max(inner.sum() + outer.sum(), 1))
+    small = (shares < SMALL / len(shares)) & (shares < FEW_SHARE)
+    # Σ share² is the share of an average row's cluster, which more lone rows do not lower.
+    return small | ((sizes < FEW_ROWS) & (shares < SMALL * (shares @ shares)))
