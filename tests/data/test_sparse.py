@@ -4,8 +4,10 @@ import tracemalloc
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 import softmeans
@@ -149,3 +151,39 @@ def test_memory_is_of_the_order_of_the_centres(tmp_path):
 def test_what_cannot_be_clustered_is_named(model, rows, message):
     with pytest.raises(ValueError, match=message):
         model.fit(rows)
+
+
+def with_rare_words(matrix):
+    """Give each row a word of its own, among many columns."""
+    own = sparse.eye_array(matrix.shape[0], 100_000)
+    return sparse.hstack([matrix, own], "csr")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_small_topic_is_found_among_rare_words(metric):
+    rows, topics = documents(3000, 200, 8)
+    # About 50 rows of the first topic. With half as many, splitting another lowers J more.
+    kept = (topics > 0) | (np.arange(3000) < 400)
+    rows = with_rare_words(sparse.vstack([rows[kept], sparse.csr_array((1, 200))]))
+    labels = KMeans(8, metric=metric).fit(rows).labels_
+    assert adjusted_rand_score(topics[kept], labels[:-1]) > 0.999
+
+
+def test_rows_that_differ_only_in_rare_words_are_clustered():
+    model = KMeans(4).fit(with_rare_words(sparse.csr_array(np.ones((40, 5)))))
+    assert model.inertia_ == pytest.approx(40 - 4)
+
+
+def test_a_rare_column_of_large_values_takes_a_cluster():
+    column = sparse.csr_array(([100.0] * 2, ([5, 9], [0, 0])), (300, 1))
+    with pytest.warns(UserWarning, match="row 5, row 9"):
+        labels = KMeans(4).fit(with_rare_words(sparse.hstack([X, column]))).labels_
+    assert np.flatnonzero(labels == labels[5]).tolist() == [5, 9]
+
+
+@pytest.mark.slow
+def test_the_intents_of_real_queries_are_found(shared_data):
+    table = pd.read_csv(shared_data / "clinc_text.csv.gz")
+    rows = TfidfVectorizer().fit_transform(table["text"])
+    labels = FuzzyCMeans(150, metric="cosine").fit_predict(rows)
+    assert adjusted_rand_score(table["intent"], labels) > 0.35

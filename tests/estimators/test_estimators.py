@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
+from sklearn.utils import get_tags
 
 from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
 
@@ -23,17 +24,20 @@ KINDS = [FuzzyCMeans, KMeans, PossibilisticCMeans, GustafsonKessel]
 START = IRIS[[0, 50, 100]]
 SEEDED_AT_RANDOM = "replaced by test_integer_weights_repeat_rows"
 NO_CLASSIFIER = "takes whatever has predict_proba for a classifier; replaced by test_sparse.py"
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": SEEDED_AT_RANDOM,
-    "check_sample_weight_equivalence_on_sparse_data": SEEDED_AT_RANDOM,
-    "check_estimator_sparse_array": NO_CLASSIFIER,
-    "check_estimator_sparse_matrix": NO_CLASSIFIER,
-}
+
+
+def expected_failures(estimator):
+    reasons = {"check_sample_weight_equivalence_on_dense_data": SEEDED_AT_RANDOM}
+    if get_tags(estimator).input_tags.sparse:
+        reasons["check_sample_weight_equivalence_on_sparse_data"] = SEEDED_AT_RANDOM
+        reasons["check_estimator_sparse_array"] = NO_CLASSIFIER
+        reasons["check_estimator_sparse_matrix"] = NO_CLASSIFIER
+    return reasons
 
 
 @pytest.mark.filterwarnings("ignore")
 @checks.parametrize_with_checks(
-    [kind(2) for kind in KINDS], expected_failed_checks=lambda _: EXPECTED_FAILURES
+    [kind(2) for kind in KINDS], expected_failed_checks=expected_failures, xfail_strict=True
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -210,6 +210,17 @@ class SparseRows(Rows):
         empty = self.values.empty_rows()
         return empty if empty.any() else None
 
+    def common_columns(self, least: float) -> NDArray[np.intp]:
+        """Return the columns with so many values, where a large value counts by its square."""
+        rows = self.values
+        sizes = np.abs(rows.data[rows.span])
+        typical = np.quantile(sizes[:: len(sizes) // 4096 + 1], 0.9) if len(sizes) else 1
+        counts = np.square(sizes.clip(typical, typical * least) / typical)
+        return np.flatnonzero(np.bincount(rows.indices[rows.span], counts) >= least)
+
+    def with_columns(self, columns: NDArray[np.intp]) -> Rows:
+        return Rows(Csr.of(self.values.to_scipy()[:, columns]))
+
     def _owners(self) -> NDArray[np.intp]:
         """Return the row of each value."""
         return np.repeat(np.arange(len(self)), np.diff(self.values.indptr))

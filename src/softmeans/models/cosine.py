@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from softmeans.data.rows import Rows
 
 DIRECTION_DECIMALS = 6  # rows that agree this far, once scaled, have one direction
+SAFE_SQUARE = 1e20  # a squared length within this factor of 1 has lost nothing to the range
 
 
 class Cosine(Euclidean):
@@ -25,6 +26,9 @@ class Cosine(Euclidean):
     undefined_because = "The cosine metric needs a direction, but {row} is all zeros."
 
     def normalize(self, points: Floats) -> Floats:
+        squares = np.einsum("ij,ij->i", points, points)[:, None]
+        if ((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all():
+            return points / np.sqrt(squares)
         # Dividing by the largest entry first keeps the squares in range. A row of zeros stays.
         points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True), 1e-300)
         return points / np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 1)
@@ -37,8 +41,9 @@ class Cosine(Euclidean):
 
     def update(self, state: State, stats: Stats) -> tuple[State, bool]:
         means = weighted_means(state, stats)
-        has_direction = means.any(axis=1, keepdims=True)
-        return state.moved(np.where(has_direction, self.normalize(means), state.centers)), False
+        centers, no_direction = self.normalize(means), ~means.any(axis=1)
+        centers[no_direction] = state.centers[no_direction]
+        return state.moved(centers), False
 
     def preconditioner(self, state: State, stats: Stats) -> Floats:
-        return np.linalg.norm(stats.sums, axis=1, keepdims=True)
+        return np.sqrt(np.einsum("ij,ij->i", stats.sums, stats.sums))[:, None]

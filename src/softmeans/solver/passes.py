@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from softmeans.values import Array, Block, Floats, State, Stats
 HEAD_SHARE = 16  # the change in memberships is first measured on a sixteenth of a block
 PANEL_VALUES = 2**18
 FOLDED_VALUES = 2**16
+FEW_CENTERS, WIDE = 32, 2**14  # columns
 MOST_DIRECT_VALUES = 20_000  # of C × C × D; up to it NumPy is faster than calling a kernel
 
 
@@ -129,6 +131,11 @@ def center_distances(state: State, panel: slice = slice(0, None)) -> Floats:
     centers = state.centers
     if not state.geometry.arrays and centers.size * len(centers) < MOST_DIRECT_VALUES:
         squared = state.geometry.squared_distance(centers[panel, None], centers)
+    elif not state.geometry.arrays and len(centers) <= FEW_CENTERS and centers.shape[1] > WIDE:
+        squared = np.zeros((len(centers),) * 2)  # the kernel would hold a whole tile of such rows
+        for i, j in combinations(range(len(centers)), 2):
+            squared[i, j] = squared[j, i] = state.geometry.squared_distance(centers[i], centers[j])
+        squared = squared[panel]
     else:
         squared = HOST.assign(*_centers_as_rows(state, panel), "squared")
     squared.flat[panel.start :: len(centers) + 1] = np.inf

@@ -23,6 +23,8 @@ LEAST_ROWS_PER_CLUSTER = 32  # where `memory_limit` allows no more
 LISTED_ROWS_PER_CLUSTER = 256  # shortlists make a larger first sample affordable
 WHOLE_ROWS_PER_CLUSTER = 1024  # with no more than this, they need no sample at all
 SAMPLE_BYTES = 14 * 2**20  # of any sample after the first, with its weights and probabilities
+# A smaller sample of sparse rows has seen too few words, and a step on it costs C × D all the same.
+SPARSE_BYTES_PER_COLUMN = 256
 SAMPLE_GROWTH = 8  # from one sample to the next
 LEAST_GROWTH = 3
 LEAST_SAVING = 12  # a later sample has at most one row in this many
@@ -171,6 +173,9 @@ def _sample_sizes(engine: Engine, params: Params, n_clusters: int) -> tuple[int,
     """Return the rows of the first sample, and the most that a later one may have."""
     row_bytes = engine.row_bytes + 32
     most, first = SAMPLE_BYTES // row_bytes, ROWS_PER_CLUSTER * n_clusters
+    if engine.sparse:
+        size = min(SPARSE_BYTES_PER_COLUMN * engine.n_features, 2 * SAMPLE_BYTES)
+        first = max(first, size // engine.row_bytes)
     if not engine.in_memory:
         allowed = max(params.memory_bytes // row_bytes, most, LEAST_ROWS_PER_CLUSTER * n_clusters)
         first = min(first, allowed)

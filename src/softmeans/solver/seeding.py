@@ -29,8 +29,13 @@ MOST_SWAP_ROUNDS = 30
 NOISE_TRIALS = 24
 
 
-def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
-    """Return `count` centres: seed, iterate, and make rounds of swaps while they lower J."""
+def hard_fit(
+    sample: Sample, blank: State, count: int, rng: Generator, enough: float = 0.0
+) -> State:
+    """Return `count` centres: seed, iterate, and make rounds of swaps while they lower J.
+
+    A round that lowers it by less than the share `enough` is the last.
+    """
     engine = sample.engine
     best = _settle(engine, greedy_centers(sample, blank, count, rng))
     if best.needs_float64():  # rounding would drown what a swap gains
@@ -42,6 +47,8 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
             break
         trial = _settle(engine, best.state.moved(centers)) if made else best
         if trial.objective < best.objective * (1 - LEAST_GAIN / count):
+            if trial.objective > best.objective * (1 - enough):
+                return trial.stepped
             best, failures = trial, 0
         elif made > 1:
             most_swaps = made // 2

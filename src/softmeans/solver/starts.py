@@ -1,5 +1,6 @@
 """Where a run begins: seeded, random or given centres, and the clusters' first shapes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +13,7 @@ from softmeans.data.rows import Rows
 from softmeans.data.sparse import is_sparse
 from softmeans.engine import Engine
 from softmeans.models.base import HardFit, hardened, unshaped
-from softmeans.solver import anchors, outliers, passes, seeding, swaps
+from softmeans.solver import anchors, columns, outliers, passes, swaps
 from softmeans.solver.given import checked_centers
 from softmeans.solver.loop import Point, iterate, stop_on_centers
 from softmeans.solver.prepare import Problem
@@ -56,7 +57,9 @@ class Start:
         """A hard fit of the first sample: the default start, and the yardstick of a collapse."""
         problem, rng = self.problem, self.problem.rng(SEEDING, self.number)
         finds_noise = problem.params.noise_distance == "auto"
-        seed = outliers.hard_fit_with_noise if finds_noise else seeding.hard_fit
+        rough = problem.has_many_clusters and problem.params.given_m != 1  # softness does the rest
+        seed: Callable[..., State] = partial(columns.hard_fit, rough=rough)
+        seed = outliers.hard_fit_with_noise if finds_noise else seed
         if problem.seeds_by_tree(problem.samples[0].engine, self.n_clusters):
             seed = swaps.quick_fit if problem.mode.is_quick else swaps.hard_fit
         free = seed(problem.samples[0], problem.blank, self.n_clusters, rng)
