@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from softmeans.values import Array, Block, Output, State, Stats
-
-T = TypeVar("T")
 
 
 class BackendUnavailable(RuntimeError):
@@ -40,7 +38,7 @@ class Backend(Protocol):
         `out`, if given, is a contiguous array of that shape and dtype, in that memory, to fill.
         """
 
-    def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
+    def total[T](self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         """Return task(piece) added up with `+`, in order, over consecutive pieces of a block.
 
         This is for array code: a piece is in this backend's memory, and is short enough that

@@ -4,14 +4,13 @@ Some of those, such as "seuclidean", depend on all rows at once, so all are meas
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from softmeans.backends.cpu import CpuBackend
 from softmeans.values import Array, Block, Floats, Output, State, Stats
 
-T = TypeVar("T")
 EPSILON = float(np.finfo(np.float64).eps)  # scikit-fuzzy's floor on distances and memberships
 
 
@@ -39,7 +38,7 @@ class TextbookBackend(CpuBackend):
     def takes_shortlists(self, state: State) -> bool:
         return False
 
-    def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
+    def total[T](self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         return task(block)
 
     def _measure(self, state: State) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,7 @@ from softmeans.models.base import Geometry
 from softmeans.params import Params
 from softmeans.values import Array, Block
 
-T = TypeVar("T")
-Task = Callable[[Backend, Block], T]  # picklable, since it may run in another process
+type Task[T] = Callable[[Backend, Block], T]  # picklable, since it may run in another process
 
 # What typical fits cost, in sweeps: for weighing a GPU's start and upload against its gain.
 SAMPLED_FIT_SWEEPS, PLAIN_FIT_SWEEPS = 8, 30
@@ -98,13 +97,13 @@ class Engine:
         """The backend that makes the passes, which on a cluster need not be `backend`."""
         return self.backend.name
 
-    def total(self, task: Task[T]) -> T:
+    def total[T](self, task: Task[T]) -> T:
         """Make one pass: return task(backend, block) added up with `+` in the blocks' order."""
         if self.in_memory and self._cache:
             return self._run(task, self._cache[0])
         return reduce(operator.add, self.each(task))
 
-    def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
+    def each[T](self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
         """Make one pass: yield task(backend, block) in order, with long blocks cut if possible."""
         with closing(self._blocks()) as blocks:  # or a traceback would keep a file and a thread
             for block in blocks:
@@ -134,7 +133,9 @@ class Engine:
         device = self.backend.device_index
         return Engine(ArraySource(rows), weights, params, sweeps, device)
 
-    def _run(self, task: Task[T], block: Block, start: int = 0, most_rows: int = sys.maxsize) -> T:
+    def _run[T](
+        self, task: Task[T], block: Block, start: int = 0, most_rows: int = sys.maxsize
+    ) -> T:
         """Run a task on part of a block: on its kept copy, or if the GPU fails, on the CPU."""
         part = self._kept.get(block.offset, block)
         if len(part) > most_rows:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,6 @@ from softmeans.backends.cpu.shortlists.job import ShortlistJob, takes_shortlists
 from softmeans.backends.cpu.shortlists.rounded import RoundedRows, rounding_pays
 from softmeans.backends.layout import read_stats
 from softmeans.values import INVALID, NOISE, Array, Block, Output, State, Stats
-
-T = TypeVar("T")
 
 PIECES_AT_ONCE = 64
 SKIPPED_ROUNDINGS = 8  # weights left out of a sum may add up to this many rounding errors
@@ -98,7 +96,7 @@ class CpuBackend:
     def rounded(self, block: Block, state: State) -> RoundedRows | None:
         return RoundedRows(block, state, self.n_threads) if rounding_pays(state) else None
 
-    def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
+    def total[T](self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         size = max(tuning.PIECE_BYTES // row_bytes // 64 * 64, 64)
         if len(block) <= size:
             return task(block)
@@ -106,7 +104,7 @@ class CpuBackend:
         rounds = (block.part(start, start + step) for start in range(0, len(block), step))
         return reduce(operator.add, (self._total(task, part, size) for part in rounds))
 
-    def _total(self, task: Callable[[Block], T], block: Block, size: int) -> T:
+    def _total[T](self, task: Callable[[Block], T], block: Block, size: int) -> T:
         starts = range(0, len(block), size)
         waiting, results = iter(starts), {}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +29,6 @@ from softmeans.backends.cuda.runner import (
 )
 from softmeans.backends.shortlists import REFUSAL, check_lists
 from softmeans.values import Array, Block, Output, State, Stats
-
-T = TypeVar("T")
 
 
 class CudaBackend:
@@ -120,7 +118,7 @@ class CudaBackend:
                 self.runner.assign(plan, output, block, state, out)
         return out
 
-    def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
+    def total[T](self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         # The same pieces wherever the rows are, so that streaming them changes no bit. They are
         # long, because array code waits for the card several times in each.
         piece_rows = whole_quads(self.card.work_bytes // max(row_bytes, 2 * bytes_per_row(block)))

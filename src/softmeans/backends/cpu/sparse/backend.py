@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,6 @@ from softmeans.backends.cpu.sparse.kernel import FACTS, Arguments, kernel_for
 from softmeans.backends.csr import SPARSE_METRICS, Csr
 from softmeans.backends.layout import Model
 from softmeans.values import NOISE, Array, Block, Output, State, Stats
-
-T = TypeVar("T")
 
 LOOKUP_WORK = 4  # a centre's value that is looked up, in the units of `tuning.WORK_PER_THREAD`
 _NO_FACTS, _NO_LABELS, _NO_OUT = np.empty((0, 0)), np.empty(0, np.int32), np.empty(0, np.uint8)
@@ -60,7 +58,7 @@ class SparseCpuBackend(CpuBackend):
             out[block.rows.empty_rows()] = NOISE if output == "labels" else 0
         return out
 
-    def total(self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
+    def total[T](self, task: Callable[[Block], T], block: Block, row_bytes: int) -> T:
         self._tables = []
         try:
             return super().total(task, block, row_bytes)
