@@ -8,7 +8,9 @@ matter to the cortex around it.
 """
 
 from dataclasses import replace
+from functools import reduce
 from itertools import product
+from operator import imul
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ class _Polynomials:
     def at(self, where: Positions) -> Floats:
         """Return every term at these pixels, (terms, n)."""
         factors = zip(self._axes, self._orders.T, where, strict=True)
-        return np.prod([axis.T[orders][:, taken] for axis, orders, taken in factors], axis=0)
+        return reduce(imul, (axis.T.take(taken, axis=1)[orders] for axis, orders, taken in factors))
 
     def everywhere(self, coefficients: Floats, fortran: bool) -> NDArray[np.float32]:
         """Return a sum of terms over the whole image, an axis at a time."""
@@ -140,15 +142,17 @@ def _shading(
     coefficients, lit = np.zeros(len(changes)), levels != 0
     if lit.sum() < LEAST_PAIRS:
         return coefficients, coefficients
-    slopes, differences, level = (changes * levels)[:, lit], differences[lit], abs(levels[lit])
+    differences, level = differences[lit], abs(levels[lit])
+    slopes = changes.compress(lit, axis=1) * levels[lit]
     least = LEAST_SPREAD * level.std() + 1e-9 * level.max()
     for _ in range(PAIR_STEPS):
         residuals = differences - coefficients @ slopes
         # A normal's σ from a low quantile, since most pairs may lie across an edge.
         spread = max(np.quantile(np.abs(residuals), 0.3) / 0.385, least)
-        weighted = slopes * np.maximum(1 - (residuals / (EDGE_SPREADS * spread)) ** 2, 0) ** 2
-        curvature = weighted @ slopes.T + np.diag(PAIR_PENALTY * (spread * roughness) ** 2)
-        coefficients = np.linalg.solve(curvature, weighted @ differences)
+        roots = np.maximum(1 - (residuals / (EDGE_SPREADS * spread)) ** 2, 0)  # of the weights
+        weighted = slopes * roots
+        curvature = weighted @ weighted.T + np.diag(PAIR_PENALTY * (spread * roughness) ** 2)
+        coefficients = np.linalg.solve(curvature, weighted @ (roots * differences))
     return coefficients, coefficients / (1 + (spread / level.mean() / FLAT_SPREAD) ** 8)
 
 

@@ -1,7 +1,6 @@
 """Mix each pixel with its neighbours against noise, and choose how strongly."""
 
 import math
-from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.io.images.base import Mask
-from softmeans.segmentation.pixels import Positions, sample_positions
+from softmeans.segmentation.pixels import Positions, in_memory_order, sample_positions
 from softmeans.values import Floats, working_dtype
 
 SAMPLE_PIXELS = 8192
@@ -96,18 +95,34 @@ def _patches(values: NDArray[Any], inside: Mask, step: int) -> tuple[Floats, Flo
     The kernel has unit length, and takes second differences along every axis in turn. That cancels
     nearly all detail and leaves the noise (Immerkær 1996).
     """
-    # Along an axis that is too short for a second difference, only the pixel itself is taken.
-    reach = np.array([length > 2 * step for length in inside.shape], int)
-    offsets = np.indices(2 * reach + 1).reshape(inside.ndim, -1).T - reach
-    offsets, reach = step * offsets, step * reach
-    where = np.stack(sample_positions(inside, SAMPLE_PIXELS), axis=1)
-    where = where[((where >= reach) & (where + reach < inside.shape)).all(axis=1)]
-    around = tuple(np.moveaxis(where[:, None] + offsets, -1, 0))
-    patches = values[around][inside[around].all(axis=1)].astype(np.float64)
+    offsets = step * _window(inside.shape, 1, step)
+    patches, valid = _around(values, inside, sample_positions(inside, SAMPLE_PIXELS), offsets)
+    patches = patches[valid.all(axis=1)].astype(np.float64)
     # A blank background or a saturated area says nothing about the noise elsewhere.
     patches = patches[(patches != patches[:, :1]).any(axis=(1, 2))]
     kernel = np.where(offsets == 0, -2.0, 1.0).prod(axis=1)
     return patches, kernel / np.linalg.norm(kernel)
+
+
+def _window(shape: tuple[int, ...], reach: int, step: int = 1) -> NDArray[np.intp]:
+    """Return the offsets of a window's pixels, (k, axes); it is flat along a short axis."""
+    reaches = np.array([min(reach, (length - 1) // (2 * step)) for length in shape])
+    return np.indices(2 * reaches + 1).reshape(len(shape), -1).T - reaches
+
+
+def _around(
+    values: NDArray[Any], inside: Mask, where: Positions, offsets: NDArray[np.intp]
+) -> tuple[NDArray[Any], Mask]:
+    """Return a window at each pixel, (n, k, channels), and which of its pixels are inside.
+
+    At the image's edges the windows are moved in.
+    """
+    reach, turn = offsets.max(axis=0), -1 if np.isfortran(inside) else 1
+    middles = np.stack(where, axis=1).clip(reach, np.subtract(inside.shape, reach) - 1)
+    values, inside = in_memory_order(values, inside)
+    strides = np.cumprod([1, *inside.shape[:0:-1]])[::-turn]
+    places = (middles @ strides)[:, None] + offsets @ strides
+    return values.reshape(inside.size, -1)[places], inside.ravel().take(places)
 
 
 def _noise_in_flat_patches(values: NDArray[Any], inside: Mask, step: int) -> Floats:
@@ -139,12 +154,13 @@ def denoised(values: NDArray[Any], inside: Mask, where: Positions) -> Floats:
     sums, counts = np.zeros_like(own), np.zeros((len(own), 1))
     best, least = own, math.inf
     for reach in range(1, MOST_REACH[inside.ndim] + 1):
-        for offset in product(range(-reach, reach + 1), repeat=inside.ndim):
-            if max(map(abs, offset)) == reach:
-                steps = zip(where, offset, inside.shape, strict=True)
-                beside = tuple((axis + step).clip(0, length - 1) for axis, step, length in steps)
-                counts += (valid := inside[beside][:, None])
-                sums += np.where(valid, values[beside], 0)
+        offsets = _window(inside.shape, reach)
+        if not len(ring := offsets[np.abs(offsets).max(axis=1) == reach]):
+            break
+        beside, valid = _around(values, inside, where, ring)
+        counts[:, 0] += np.count_nonzero(valid, axis=1)
+        beside[~valid] = 0
+        sums += np.ones(len(ring)) @ beside
         means = np.divide(sums, counts, out=own.copy(), where=counts > 0)
         # A median, since edges are few and only the pixels between them fix a field.
         if (error := np.median(np.abs(means - own).sum(axis=1))) >= least:
