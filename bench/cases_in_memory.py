@@ -237,37 +237,7 @@ def explain():
     return jobs("explain", {name: partial(fitted, name) for name in ("float64", "float32")}, ours)
 
 
-def images():
-    def noisy_scan(sigma):
-        scan, rng = inputs.scan("t1"), np.random.default_rng(0)
-        added = sigma * rng.standard_normal(scan.T.shape, np.float32).T
-        return scan + added if sigma else scan, scan > 0, inputs.scan("tissue")
-
-    def segment(given, seed, spatial):
-        return lambda: softmeans.segment(given[0], 3, given[1], spatial, **ON_CPU).labels
-
-    def scikit_fuzzy(given, seed):
-        (scan, brain, _), cmeans = given, pytest.importorskip("skfuzzy").cmeans
-
-        def call():
-            labels = np.full(brain.shape, -1)
-            centers, u, *_ = cmeans(scan[brain][None], 3, 2, 0.005, 1000, seed=seed)
-            labels[brain] = u[centers[:, 0].argsort()].argmax(axis=0)
-            return labels
-
-        return call
-
-    def dice(given, labels):
-        pairs = [(labels == k, given[2] == k + 1) for k in range(3)]
-        return {"dice": float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs]))}
-
-    clean, noisy = {"no noise": partial(noisy_scan, 0)}, {"noise 20": partial(noisy_scan, 20)}
-    ours = {f"spatial={spatial}": partial(segment, spatial=spatial) for spatial in (0, 2, 4)}
-    theirs = {"scikit-fuzzy": scikit_fuzzy}
-    return jobs("images", clean, ours, theirs, dice) + jobs("images", noisy, ours, judge=dice)
-
-
 PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
 SUITES = few, many, tiny, iteration, growth, models, family, ellipsoids
-SUITES += drop_in, calls, explain, images
+SUITES += drop_in, calls, explain
 JOBS = [job for suite in SUITES for job in suite()]

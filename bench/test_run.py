@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import AbstractContextManager, ExitStack
 from functools import lru_cache
 
+import cases_images
 import cases_in_memory
 import cases_on_disk
 import pytest
@@ -18,6 +19,7 @@ from settings import SCALE, TURNS
 
 from softmeans.benchmark.timing import settle
 
+JOBS = cases_in_memory.JOBS + cases_images.JOBS + cases_on_disk.JOBS
 TURN_SECONDS = 0.15 * min(SCALE, 1)
 MOST_CALLS = 200  # in one turn
 SLOW_SECONDS = 1.5  # a call that takes longer gets no further turn
@@ -55,7 +57,7 @@ def last_seconds():
     return {}
 
 
-@pytest.mark.parametrize(("job", "turn"), list(in_turns(cases_in_memory.JOBS + cases_on_disk.JOBS)))
+@pytest.mark.parametrize(("job", "turn"), list(in_turns(JOBS)))
 def test_job(benchmark, input_of, last_seconds, job, turn):
     calls = 1
     if job in last_seconds:
