@@ -30,9 +30,9 @@ print("Centres, from dark to bright:", clean.centers.round(1))
 
 noisy = scan.astype(np.float32)
 noisy[head] += np.random.default_rng(0).normal(0, 0.1 * np.ptp(scan), head.sum())
-for spatial in (0, 2):
+for spatial in (0, "auto"):
     found = softmeans.segment(noisy, 3, mask=head, spatial=spatial)
     kept = np.mean(found.labels[head] == clean.labels[head])
-    print(f"With noise and spatial={spatial}, {kept:.1%} of the labels stay the same")
+    print(f"With noise and spatial={found.spatial:g}, {kept:.1%} of the labels stay the same")
 
 plot.save(plot.segments(clean), args.plot)

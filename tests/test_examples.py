@@ -3,7 +3,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +45,7 @@ def test_banknotes(run):
 
 
 def test_brain_mri(run, capsys):
+    nibabel = pytest.importorskip("nibabel")
     made = run("brain_mri")
     plain, spatial = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
     assert 100 - spatial < 0.6 * (100 - plain)
@@ -53,6 +53,25 @@ def test_brain_mri(run, capsys):
     nibabel.Nifti1Image(np.dstack([made["scan"]] * 3), np.eye(4)).to_filename("scan.nii.gz")
     centers = run("brain_mri", "scan.nii.gz")["clean"].centers
     np.testing.assert_allclose(centers, made["clean"].centers, rtol=1e-3)
+
+
+def test_uneven_light(run):
+    made = run("uneven_light")
+    assert (made["plain"].labels == made["truth"]).mean() < 0.7
+    assert (made["found"].labels == made["truth"]).mean() > 0.999
+
+    Image.fromarray(made["picture"].astype(np.uint8)).save("beads.png")
+    assert (run("uneven_light", "beads.png")["found"].labels == made["truth"]).mean() > 0.999
+
+
+def test_land_cover(run):
+    rasterio = pytest.importorskip("rasterio")
+    made = run("land_cover")
+    truth = np.where(made["bands"].any(axis=-1), made["ground"] + 1, 0)
+    with rasterio.open("cover.tif") as cover:
+        assert (cover.read(1) == truth).mean() > 0.999
+    areas = run("land_cover", "coast.tif")["cover"].measures["areas_km2"]
+    np.testing.assert_allclose(areas, np.bincount(truth.ravel())[1:] * 0.03**2, rtol=0.01)
 
 
 def test_network_anomalies(run):

@@ -230,6 +230,14 @@ def test_segments_draws_the_fullest_slice():
     np.testing.assert_array_equal(shown.filled(-1), found.labels[6])
 
 
+def test_segments_shows_the_light_as_it_fell():
+    light = np.linspace(1, 2, 60) * np.ones((60, 1))
+    picture = (100 + 50 * (np.indices(light.shape).sum(axis=0) // 5 % 2)) * light
+    axes = plot.segments(softmeans.segment(picture, 2, bias=True)).axes
+    for ax, expected in ((axes[0], picture), (axes[3], light)):
+        assert np.corrcoef(ax.images[0].get_array().ravel(), expected.ravel())[0, 1] > 0.999
+
+
 def test_a_large_picture_is_thinned_in_proportion():
     found = softmeans.segment(np.tri(900, 1200, dtype=np.uint8), 2)
     assert plot.segments(found).axes[1].images[0].get_array().shape == (450, 600)

@@ -11,9 +11,12 @@ import softmeans
 from softmeans import segment
 from softmeans.cli import app
 
-nibabel = pytest.importorskip("nibabel")
-
 LEVELS = np.array([60.0, 100, 140])
+
+
+@pytest.fixture
+def nibabel():
+    return pytest.importorskip("nibabel")
 
 
 def tissues(shape, width=5):
@@ -92,7 +95,7 @@ def test_an_even_image_gets_an_even_field():
     np.testing.assert_allclose(segment(image, 3, bias=True).bias, 1, atol=0.025)
 
 
-def test_a_bias_field_on_the_mni152_template(shared_data):
+def test_a_bias_field_on_the_mni152_template(nibabel, shared_data):
     scan, tissue = (
         np.asarray(nibabel.load(shared_data / f"mni152_{name}.nii.gz").dataobj)
         for name in ("t1", "tissue")
@@ -171,15 +174,15 @@ def test_automatic_smoothing_is_near_the_best_fixed_strength(shape, sigma, resam
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        (nibabel.Nifti1Image, "a.nii.gz"),
-        (nibabel.Nifti1Pair, "a.img"),
-        (nibabel.AnalyzeImage, "a.hdr"),
-        (nibabel.MGHImage, "a.mgz"),
+        ("Nifti1Image", "a.nii.gz"),
+        ("Nifti1Pair", "a.img"),
+        ("AnalyzeImage", "a.hdr"),
+        ("MGHImage", "a.mgz"),
     ],
 )
-def test_volumes_in_millilitres(kind, name, tmp_path):
+def test_volumes_in_millilitres(kind, name, nibabel, tmp_path):
     truth = tissues((10, 15, 5))
-    scan = kind(LEVELS[truth].astype("f4"), np.diag([-2, 1, 4, 1]))
+    scan = getattr(nibabel, kind)(LEVELS[truth].astype("f4"), np.diag([-2, 1, 4, 1]))
     scan.to_filename(tmp_path / name)
     for given in (scan, tmp_path / name):
         np.testing.assert_allclose(segment(given, 3).measures["volumes_ml"], [250 * 0.008] * 3)
@@ -189,7 +192,7 @@ def test_volumes_in_millilitres(kind, name, tmp_path):
     np.testing.assert_allclose(labels.affine, nibabel.load(tmp_path / name).affine)
 
 
-def test_a_model_treats_the_next_scan_alike(tmp_path, monkeypatch):
+def test_a_model_treats_the_next_scan_alike(nibabel, tmp_path, monkeypatch):
     def run(command, status=0):
         done = CliRunner().invoke(app, command.split(), catch_exceptions=False)
         assert done.exit_code == status, done.output

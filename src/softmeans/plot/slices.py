@@ -20,18 +20,19 @@ MOST_TICKS = 16
 def segments(found: "Segmentation", axis: int | None = None, first_label: int = 0) -> "Figure":
     """Draw the values that were clustered, the labels, and each pixel's largest membership.
 
-    A bias field is drawn too. Of several scans, the first stands for all.
+    A bias field is drawn too, and left in the image. Of several scans, the first stands for all.
     Of a volume, the slice across `axis` with the most pixels in the mask is drawn. By default
     that is the last axis of a volume in Fortran order, as NIfTI's are, and otherwise the first.
     The key numbers the clusters from `first_label`, which is 1 in files.
     """
     index, where, scan = _choose_slice(found, axis)
     labels, values = found.labels[index], found.values[index]
+    gains = None if found.bias is None else np.atleast_3d(found.bias[index])
     outside, count = ~found.mask[index], len(found.centers)
     firmness = found.memberships_at(index).max(axis=-1)
     shape = labels.shape[::-1] if scan else labels.shape
     height = float(np.clip(3.1 * shape[0] / shape[1], 1.5, 5)) + 0.5
-    figure, axes = panels(None, (3.7, height), 3 if found.bias is None else 4)
+    figure, axes = panels(None, (3.7, height), 3 if gains is None else 4)
 
     def show(ax: Any, title: str, plane: Any, **style: Any) -> Any:
         ax.set_title(title, fontsize="medium")
@@ -40,6 +41,7 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
         # NIfTI's first axis runs across, and its second upwards.
         return ax.imshow(plane.swapaxes(0, 1)[::-1] if scan else plane, **style)
 
+    values = values if gains is None else values * gains
     # Separate scans make no colours together, and Lab's first channel is its lightness.
     values = values if found.channels == "colours" else values[..., :1]
     show(axes[0], f"Image{where}", _for_display(values, outside), cmap="gray", vmin=0, vmax=1)
@@ -60,9 +62,9 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
     doubt = np.ma.array(firmness, mask=outside)
     picture = show(axes[2], "Largest membership", doubt, cmap="cividis", vmin=low, vmax=1)
     figure.colorbar(picture, shrink=0.7)
-    if found.bias is not None:
-        gains = np.ma.array(np.atleast_3d(found.bias[index])[..., 0], mask=outside)
-        figure.colorbar(show(axes[3], "Gain, divided out", gains, cmap="magma"), shrink=0.7)
+    if gains is not None:
+        field = np.ma.array(gains[..., 0], mask=outside)
+        figure.colorbar(show(axes[3], "Gain, divided out", field, cmap="magma"), shrink=0.7)
     return figure
 
 
