@@ -157,10 +157,25 @@ def test_int8_gives_way_to_floats_where_it_cannot_tell():
 
 
 @needs_int8
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("d", [32, 127, 128, 129, 300, 1100])
+def test_the_largest_products_do_not_overflow(monkeypatch, d, dtype):
+    """Each row is a centre, whose length is spread evenly over some of the features."""
+    monkeypatch.setattr(job, "screening_stages", lambda c, width, *_: [job.Stage("int8", width)])
+    j = np.arange(d)
+    used = [j < n for n in range(1, d, d // 32)] + [j % 4 < 2, j % 2 == 0, j >= d - 70, j >= 0]
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(used), d))
+    rows = np.vstack([np.ones(d) * used, signs * used])
+    rows = np.vstack([rows, -rows, np.zeros((4 * len(rows), d))])  # so that the middle is 0
+    state = make_state(plain_frame(d, dtype), rows, 1)
+    assert_same_as_measuring_all(Block(rows.astype(dtype)), state, 1)
+
+
+@needs_int8
 def test_approximate_centres_are_nearly_the_nearest():
     (block, state), backend = make_case((300, 128, 256), "f4", 1), CpuBackend(1)
     found = backend.nearest_centers(block, state, 8, exact=False)
-    assert backend.counts["measured_pairs"] == 0
+    assert (backend.counts["measured_pairs"] > 0) == int8_product().in_pairs
     squared = oracle_pass(block, state).squared
     for got in found.squared, np.take_along_axis(squared, found.centers, axis=1):
         np.testing.assert_allclose(got, np.sort(squared)[:, :8], rtol=0.005, atol=1e-6)

@@ -10,8 +10,8 @@ config: Any = numba.config
 
 # For NUMBA_CPU_NAME with no NUMBA_CPU_FEATURES.
 NAMED_FEATURES = {
-    "haswell": "+avx",
-    "alderlake": "+avx,+avxvnni",
+    "haswell": "+avx,+avx2",
+    "alderlake": "+avx,+avx2,+avxvnni",
     "skylake-avx512": "+avx,+avx512f",
 }
 
@@ -22,6 +22,7 @@ class Int8Product(NamedTuple):
     name: str  # in LLVM
     operand: str  # the dtype that LLVM gives its lanes of bytes
     offset: int  # to add to the first operand: 128 if that is unsigned
+    in_pairs: bool = False  # AVX2's only writes the sum of two products to each 16-bit lane
 
 
 def processor() -> str:
@@ -42,6 +43,8 @@ def int8_product() -> Int8Product | None:
         return Int8Product("llvm.aarch64.neon.sdot.v4i32.v16i8", "i1", 0)
     if _has("avx512vnni" if _has("avx512f") else "avxvnni"):
         return Int8Product(f"llvm.x86.avx512.vpdpbusd.{8 * registers()[0]}", "i4", 128)
+    if _has("avx2") and not _has("avx512f"):
+        return Int8Product("llvm.x86.avx2.pmadd.ub.sw", "i1", 0, in_pairs=True)
     return None
 
 

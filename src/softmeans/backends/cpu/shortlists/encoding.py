@@ -10,7 +10,7 @@ squared lengths are made a little smaller, and the errors a little larger.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from softmeans.backends.cpu.processor import int8_product
 from softmeans.backends.cpu.shortlists.plan import PANEL, round_up
 from softmeans.backends.layout import Count, Layout
 
+RUN = 128  # features whose products `ShortSums` adds up in 16 bits
+
 
 class Terms(NamedTuple):
     """What is known of an encoded point besides q."""
@@ -30,11 +32,17 @@ class Terms(NamedTuple):
     error: Any
 
 
+class Run(NamedTuple):
+    number: Value
+    start: Value  # word
+    stop: Value
+
+
 def encoded_layout(n_clusters: Count, depth: Count, itemsize: int, value_bytes: int) -> Layout:
     """The centres in bytes. `words` holds panels, in which centres lie along the vectors."""
     padded = round_up(n_clusters, PANEL)
     return Layout(
-        words=(padded, depth * value_bytes + itemsize),
+        words=(padded, depth * value_bytes + (depth // RUN + 1) * itemsize),
         **dict.fromkeys(Terms._fields, (padded, itemsize)),
         middle=(depth, itemsize),
     )
@@ -56,6 +64,7 @@ class Encoding(ABC):
         self.lanes = e.lanes * e.dtype.itemsize // self.word.itemsize
         self.panel = 2 * self.lanes  # centres
         self.n_words, self.padded = depth // self.per_word, round_up(n_clusters, PANEL)
+        self.n_runs = e.index(1)
         self.block = 2 * e.group  # rows, so that half the registers hold sums
         self.n_steps = self.padded // self.panel * self.n_words * (TILE // self.block)  # per tile
         value_bytes = self.word.itemsize // self.per_word
@@ -77,22 +86,30 @@ class Encoding(ABC):
     def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
         """Add the products of one word of a row and a vector of centres' words."""
 
-    def first_total(self, words: Memory) -> Value:
+    def runs(self) -> Iterator[Run]:
+        """Emit a loop over the runs of words that are each added up in registers."""
+        yield Run(self.e.index(0), self.e.index(0), self.n_words)
+
+    def first_total(self, words: Memory, run: Run | None = None) -> Value:
         """Return what the sum of a centre's products starts from."""
         return self.e.full(0, None)
 
+    def store_totals(self, products: Memory, run: Run, totals: Value) -> None:
+        products[0] = totals
+
     def panel_at(self, first: Value) -> Memory:
-        """A line of first totals for the centres from `first`, then a line for each word."""
-        return self._words + first * (self.n_words + 1)
+        """For the centres from `first`: each run's line of first totals, then each word's line."""
+        return self._words + first * (self.n_runs + self.n_words)
 
     def encode_center(self, c: Value, center: Memory, scratch: Memory) -> None:
         e, place = self.e, self.panel_at(c & -self.panel) + (c & (self.panel - 1))
         terms = self.bounded(self.encode(center, self.step(center), scratch, is_row=False))
         for line, term in zip(self.centers, terms, strict=True):
             line[c] = term
-        place[0] = self.first_total(scratch)
+        for run in self.runs():
+            place[run.number * self.panel] = self.first_total(scratch, run)
         with e.loop(self.n_words) as j:
-            place[(j + 1) * self.panel] = scratch[j]
+            place[(self.n_runs + j) * self.panel] = scratch[j]
 
     def multiply(
         self,
@@ -107,17 +124,20 @@ class Encoding(ABC):
         with e.loop(self.padded, self.panel) as first, e.loop(count, block) as i:
             panel = self.panel_at(first)
             points = [rows + (i + k) * self.n_words for k in range(block)]
-            starts = panel[0, self.panel].split(self.lanes)
-            totals = [[Variable(start) for start in starts] for _ in points]
-            with e.loop(self.n_words) as j:
-                each_step()
-                halves = (panel + self.panel)[j * self.panel, self.panel].split(self.lanes)
-                for point, sums in zip(points, totals, strict=True):
-                    word = e.full(point[j], self.lanes)
-                    for half, total in zip(halves, sums, strict=True):
-                        total.value = self.multiply_add(word, half, total.value)
-            for k, sums in enumerate(totals):
-                products[(i + k) * stride + first] = e.join([total.value for total in sums])
+            lines = panel + self.n_runs * self.panel
+            for run in self.runs():
+                starts = panel[run.number * self.panel, self.panel].split(self.lanes)
+                totals = [[Variable(start) for start in starts] for _ in points]
+                with e.loop(run.stop, start=run.start) as j:
+                    each_step()
+                    halves = lines[j * self.panel, self.panel].split(self.lanes)
+                    for point, sums in zip(points, totals, strict=True):
+                        word = e.full(point[j], self.lanes)
+                        for half, total in zip(halves, sums, strict=True):
+                            total.value = self.multiply_add(word, half, total.value)
+                for k, sums in enumerate(totals):
+                    joined = e.join([total.value for total in sums])
+                    self.store_totals(products + ((i + k) * stride + first), run, joined)
 
     def _shifted(self, point: Memory, j: Value) -> Value:
         return point[j, self.e.lanes] - self.middle[j, self.e.lanes]
@@ -157,24 +177,26 @@ class Int8(Encoding):
     """q is in −127 to 127, so its products are exact, and four take one lane."""
 
     word, per_word = np.dtype(np.int32), 4
+    most = 127
 
     def __init__(self, e: Emitter, n_clusters: Value, depth: Value, encoded: Memory) -> None:
         super().__init__(e, n_clusters, depth, encoded)
         instruction = int8_product()
         assert instruction
-        self.instruction = instruction
+        self.instruction, self.offset = instruction, instruction.offset
 
     def step(self, point: Memory) -> Value:
         e, largest = self.e, Variable(self.e.full(0, self.e.lanes))
         with e.loop(self.depth, e.lanes) as j:
             largest.value = e.maximum(abs(self._shifted(point, j)), largest.value)
-        return e.maximum(largest.value.reduce(e.maximum) * (1 / 127), np.finfo(e.dtype).tiny ** 0.5)
+        step = largest.value.reduce(e.maximum) * (1 / self.most)
+        return e.maximum(step, np.finfo(e.dtype).tiny ** 0.5)
 
     def encode(self, point: Memory, step: Value, words: Memory, is_row: bool) -> Terms:
         e, info = self.e, np.finfo(self.e.dtype)
         squares, errors = (Variable(e.full(0, e.lanes)) for _ in range(2))
         # Adding `rounder` leaves the nearest integer, plus any offset, in the lowest byte.
-        inverse, rounder = 1 / step, 1.5 * 2.0**info.nmant + self.instruction.offset * is_row
+        inverse, rounder = 1 / step, 1.5 * 2.0**info.nmant + self.offset * is_row
         with e.loop(self.depth, e.lanes) as j:
             values = self._shifted(point, j)
             rounded = e.fma(values, inverse, rounder)
@@ -184,16 +206,87 @@ class Int8(Encoding):
             errors.value = e.fma(values - kept, values - kept, errors.value)
         return Terms(squares.value.sum(), step, errors.value.sum())
 
-    def first_total(self, words: Memory) -> Value:
+    def first_total(self, words: Memory, run: Run | None = None) -> Value:
         """Take off in advance what the rows' offset will add."""
         e, total = self.e, Variable(self.e.full(0, self.e.lanes))
         with e.loop(self.depth, e.lanes) as j:
             total.value += words.view(np.int8)[j, e.lanes].to(e.dtype)
-        return total.value.sum().to(np.int32) * -self.instruction.offset
+        return total.value.sum().to(np.int32) * -self.offset
 
     def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
-        operands = (value.view(self.instruction.operand).ir for value in (row, centers))
-        return Value(self.e, self.e.call(self.instruction.name, total.ir.type, total.ir, *operands))
+        name = self.instruction.name
+        row, centers = (value.view(self.instruction.operand) for value in (row, centers))
+        if not self.instruction.in_pairs:
+            return _instruction(name, total, total, row, centers)
+        # Its first operand is unsigned, so the row's signs move to the centres.
+        row, centers = (_instruction("llvm.x86.avx2.psign.b", v, v, row) for v in (row, centers))
+        return total + _widened(_instruction(name, total.view(np.int16), row, centers))
 
 
-ENCODINGS: dict[str, type[Unrounded | Int8]] = {"int8": Int8, "unrounded": Unrounded}
+class ShortSums(Int8):
+    """For AVX2, where widening each pair of products would take as long as making it.
+
+    A word's two halves are added up apart, in 16 bits, for `RUN` features. The step leaves q no
+    longer than 181 over the features of one such sum, so by Cauchy and Schwarz the sum ends within
+    ±181² < 2¹⁵. That it wraps round on the way does no harm.
+    """
+
+    most = 90  # with as large an offset, a pair of products is at most 2 × 180 × 90 < 2¹⁵
+    LONGEST = 176  # before rounding, which adds up to √(RUN / 2) / 2
+
+    def __init__(self, e: Emitter, n_clusters: Value, depth: Value, encoded: Memory) -> None:
+        super().__init__(e, n_clusters, depth, encoded)
+        self.offset, self.n_runs = self.most, round_up(depth, RUN) // RUN
+
+    def runs(self) -> Iterator[Run]:
+        e, length = self.e, RUN // self.per_word
+        with e.loop(self.n_runs) as number:
+            yield Run(number, number * length, e.minimum((number + 1) * length, self.n_words))
+
+    def step(self, point: Memory) -> Value:
+        e, longest = self.e, Variable(self.e.full(0, 4))
+        for run in self.runs():
+            squares = Variable(e.full(0, e.lanes))
+            with e.loop(4 * run.stop, e.lanes, 4 * run.start) as j:
+                values = self._shifted(point, j)
+                squares.value = e.fma(values, values, squares.value)
+            by_byte = squares.value.fold(4)
+            longest.value = e.maximum(by_byte + by_byte.pick([1, 0, 3, 2]), longest.value)
+        step = e.intrinsic("sqrt", longest.value.reduce(e.maximum)) * (1 / self.LONGEST)
+        return e.maximum(step, super().step(point))
+
+    def first_total(self, words: Memory, run: Run | None = None) -> Value:
+        assert run
+        e, total = self.e, Variable(self.e.full(0, 4))
+        with e.loop(run.stop, start=run.start) as j:
+            total.value += words.view(np.int8)[4 * j, 4].to(e.dtype)
+        halves = (total.value.pick([0, 2]) + total.value.pick([1, 3])).to(np.int32) * -self.offset
+        return halves.to(np.int16).view(np.int32).sum()
+
+    def multiply_add(self, row: Value, centers: Value, total: Value) -> Value:
+        total = total.view(np.int16)
+        pairs = _instruction(self.instruction.name, total, row.view("i1"), centers.view("i1"))
+        return (total + pairs).view(np.int32)
+
+    def store_totals(self, products: Memory, run: Run, totals: Value) -> None:
+        for at, half in zip((0, self.lanes), totals.split(self.lanes), strict=True):
+            earlier = products[at, self.lanes] & (0 - (run.number > 0).to(np.int32))
+            products[at] = earlier + _widened(half.view(np.int16))
+
+
+def _instruction(name: str, like: Value, *operands: Value) -> Value:
+    """Call an instruction whose result has the type of `like`."""
+    return Value(like.e, like.e.call(name, like.ir.type, *(value.ir for value in operands)))
+
+
+def _widened(shorts: Value) -> Value:
+    """Add neighbouring 16-bit lanes into 32-bit ones."""
+    _, ones = shorts.e.alike(shorts, 1)
+    return _instruction("llvm.x86.avx2.pmadd.wd", shorts.view(np.int32), shorts, ones)
+
+
+def encoding_for(finder: str) -> type[Unrounded | Int8]:
+    instruction = int8_product()
+    if finder == "unrounded":
+        return Unrounded
+    return ShortSums if instruction and instruction.in_pairs else Int8

@@ -52,8 +52,8 @@ class Stage(NamedTuple):
 
 def screening_stages(c: int, width: int, k: int, exact: bool) -> list[Stage]:
     """From the cheapest to the one that always works. All exact ones give the same bits."""
-    int8 = int8_product() and tuning.INT8_LEAST_FEATURES <= width <= MOST_INT8_FEATURES
-    if int8 and not exact:
+    int8 = int8_product() if tuning.INT8_LEAST_FEATURES <= width <= MOST_INT8_FEATURES else None
+    if int8 and not exact and not int8.in_pairs:  # `ShortSums` is too rough to stand
         return [Stage("int8", width, exact=False)]
     finders = ["int8", "unrounded"] if int8 else ["unrounded"]
     stages = [Stage(name, width, 2 * k + c // tuning.SCREENED_SHARE) for name in finders]

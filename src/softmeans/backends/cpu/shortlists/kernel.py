@@ -9,7 +9,7 @@ from softmeans.backends.cpu.compiler import Kernel, compile_kernel, given, writt
 from softmeans.backends.cpu.emitter import Emitter, Value, Variable
 from softmeans.backends.cpu.plan import TILE
 from softmeans.backends.cpu.rules import WEIGHTS, Strip
-from softmeans.backends.cpu.shortlists.encoding import ENCODINGS
+from softmeans.backends.cpu.shortlists.encoding import encoding_for
 from softmeans.backends.cpu.shortlists.finders import Finder, Listed
 from softmeans.backends.cpu.shortlists.plan import COUNTERS, Arguments, Variant
 from softmeans.backends.cpu.shortlists.screening import Screened
@@ -113,7 +113,7 @@ def encoder_for(name: str, dtype: str) -> Kernel:
     def emit(e: Emitter, arguments: EncoderArguments) -> Value:
         (n_clusters, width), (depth,) = arguments.centers.shape, arguments.middle.shape
         encoding, scratch = (
-            ENCODINGS[name](e, n_clusters, depth, arguments.encoded.data),
+            encoding_for(name)(e, n_clusters, depth, arguments.encoded.data),
             Scratch(e),
         )
         words = scratch.allocate(encoding.n_words, encoding.word)

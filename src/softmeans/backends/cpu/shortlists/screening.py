@@ -14,7 +14,7 @@ import numpy as np
 
 from softmeans.backends.cpu.emitter import Value, Variable
 from softmeans.backends.cpu.plan import TILE
-from softmeans.backends.cpu.shortlists.encoding import ENCODINGS, Terms, rounding_slack
+from softmeans.backends.cpu.shortlists.encoding import Terms, encoding_for, rounding_slack
 from softmeans.backends.cpu.shortlists.finders import Finder
 from softmeans.backends.cpu.shortlists.plan import PANEL, round_up
 from softmeans.backends.cpu.shortlists.ranking import Candidates, Ranking
@@ -32,7 +32,7 @@ class Screened(Finder):
     def __init__(self, w: RowWorkspace) -> None:
         super().__init__(w)
         e, self.k = w.e, w.sizes.n_listed
-        self.encoding = encoding = ENCODINGS[w.variant.finder](
+        self.encoding = encoding = encoding_for(w.variant.finder)(
             e, w.n_clusters, w.sizes.depth, w.arguments.encoded.data
         )
         padded = self.padded = encoding.padded
