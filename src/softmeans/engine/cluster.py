@@ -23,7 +23,6 @@ from softmeans.data.rows import Rows
 from softmeans.data.sparse import is_sparse
 from softmeans.engine.base import (
     Engine,
-    T,
     Task,
     as_weights,
     backend_for,
@@ -55,7 +54,7 @@ class Worker:
     def backend(self, rows: Array) -> Backend:
         return backend_for(self.params, ArraySource(rows), self.sweeps, self.uploads)
 
-    def run(self, task: Task[T], block: Block) -> T:
+    def run[T](self, task: Task[T], block: Block) -> T:
         backend = self.backend(block.rows)
         try:
             return task(backend, block)
@@ -92,14 +91,14 @@ class DaskEngine(Engine):
         names = self._map(_backend_name)[: None if self._client else 1]
         return "+".join(sorted(set(dask.compute(*names))))
 
-    def total(self, task: Task[T]) -> T:
+    def total[T](self, task: Task[T]) -> T:
         sums = self._map(task)
         add = dask.delayed(_add, name="softmeans-add", pure=False)
         while len(sums) > 1:
             sums = [add(*sums[at : at + FAN_IN]) for at in range(0, len(sums), FAN_IN)]
         return sums[0].compute(optimize_graph=False)
 
-    def each(self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
+    def each[T](self, task: Task[T], most_rows: int = sys.maxsize) -> Iterator[T]:
         """Yield a result per partition, computing only as many at once as keep the cores busy."""
         results = self._map(task)
         step = max(1, sum(self._client.nthreads().values())) if self._client else CPU_COUNT
@@ -169,7 +168,7 @@ def _client_of(data: Any) -> Any:
     return client if hasattr(client, "scheduler_info") else None
 
 
-def _run(
+def _run[T](
     worker: Worker, first: Layout, task: Task[T], loaded: Loaded, weights: Any, offset: int, n: int
 ) -> T:
     rows = rows_of_partition(loaded, first, n)
