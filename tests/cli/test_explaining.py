@@ -108,15 +108,40 @@ def test_a_model_from_python_warns_too(table, report):
     assert report("predict", "m.json", "new.csv")["n_far"] > 250
 
 
-def test_embeddings_are_shown_by_the_text_nearest_each_centre(run, report):
-    rows = np.random.default_rng(0).normal(size=(90, 50)) + 5 * np.eye(3, 50).repeat(30, axis=0)
+@pytest.mark.parametrize(("as_list", "width"), [(True, 16), (False, 128)])
+def test_embeddings_are_shown_by_the_text_nearest_each_centre(run, report, as_list, width):
+    rows = np.random.default_rng(0).normal(size=(90, width)) + 5 * np.eye(3, width).repeat(30, 0)
     texts = [f"the text of row {i}." for i in range(90)]
-    pd.DataFrame({"id": "x", "text": texts, "vector": list(rows)}).to_parquet("e.parquet")
-    found = report("fit", "e.parquet", "-c", 3, "--report", "r.html")
+    vectors = {"v": list(rows)} if as_list else {f"v{j}": rows[:, j] for j in range(width)}
+    pd.DataFrame({"id": "x", "text": texts, **vectors}).to_parquet("e.parquet")
+    found = report("fit", "e.parquet", "-c", 3, "--report", "r.html", "--model", "m.json")
+    softmeans.report(softmeans.load("m.json"), "e.parquet", "python.html")
     want = [texts[row] for row in cdist(found["centers"], rows).argmin(axis=1)]
     assert found["typical_texts"] == want
-    for shown in (run("fit", "e.parquet", "-c", 3).stdout, Page("r.html").text):
-        assert want[0] in shown and "high column" not in shown.lower()
+    summary = run("predict", "m.json", "e.parquet").stdout
+    for shown in (summary, Page("r.html").text, Page("python.html").text):
+        assert want[0] in shown and "typical row" in shown and "set apart by" not in shown
+
+
+@pytest.mark.parametrize(("width", "metric"), [(127, "euclidean"), (128, "correlation")])
+def test_a_series_of_numbered_columns_is_no_embedding(report, width, metric):
+    rows = np.random.default_rng(0).normal(size=(60, width)) + 9 * np.eye(2, width).repeat(30, 0)
+    pd.DataFrame(rows, [f"site {i}" for i in range(60)]).add_prefix("hour_").to_csv("t.csv")
+    found = report("fit", "t.csv", "-c", 2, "--metric", metric)
+    assert found["typical_texts"] is None
+    assert {"hour_0", "hour_1"} <= set(found["set_apart_by"][0])
+
+
+@pytest.mark.parametrize("flags", [(), ("--scale", "log")])
+def test_a_column_without_a_name_is_called_the_same_everywhere(report, flags):
+    rows = np.random.default_rng(0).uniform(1, 2, (200, 3))
+    rows[::2, 2] += 50
+    np.savetxt("t.csv", rows, delimiter=",")
+    np.savetxt("new.csv", rows * [1, 1000, 1], delimiter=",")
+    found = report("fit", "t.csv", "-c", 2, "--model", "m.json", *flags)
+    assert next(iter(found["set_apart_by"][0])) == found["columns"][2] == "column_3"
+    assert report("predict", "m.json", "new.csv")["far_columns"] == ["column_2"]
+    assert not hasattr(softmeans.load("m.json"), "feature_names_in_")
 
 
 def test_top_writes_the_largest_memberships(table, run):

@@ -279,3 +279,12 @@ assert not {"sklearn", "matplotlib.pyplot"} & set(sys.modules)
     environment = os.environ | {"MPLBACKEND": "TkAgg", "DISPLAY": ""}
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.pdf"], check=True, env=environment)
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_numbers_of_centres_that_coincide_in_the_plane_are_parted():
+    corners = [(9 * x, 5 * y, z) for x in range(4) for y in range(2) for z in range(2)]
+    rows = np.repeat(corners, 20, axis=0) + np.random.default_rng(0).normal(0, 0.01, (320, 3))
+    figure = plot.clusters(softmeans.KMeans.from_centers(corners), rows)
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent().padded(-2) for text in figure.axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 16

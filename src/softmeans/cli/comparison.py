@@ -14,6 +14,7 @@ from softmeans.cli.terminal import Status
 from softmeans.data.rows import HOST, Rows
 from softmeans.encoding import in_raw_units
 from softmeans.explain.assigned import assignments
+from softmeans.explain.records import with_names_of
 from softmeans.explain.tally import Tally
 from softmeans.plot.scatter import match_clusters
 from softmeans.values import Block, Floats, Result
@@ -87,4 +88,4 @@ def _timed_fit(job: Job, status: Status, **changes: Any) -> tuple[Result, float]
         with warnings.catch_warnings(action="ignore"):
             solver.fit(job.source, params)
         seconds = time.perf_counter() - started
-    return dataset.with_names(result, job.numbers, job.encoding), seconds
+    return with_names_of(dataset.with_names(result, job.numbers, job.encoding), job.source), seconds

@@ -16,7 +16,7 @@ from softmeans.cli.terminal import Status, print_json, printable, status
 from softmeans.encoding import number_columns
 from softmeans.engine import Engine
 from softmeans.explain.drift import Drift, Span
-from softmeans.explain.records import Records
+from softmeans.explain.records import Records, is_embedding, with_names_of
 from softmeans.explain.tally import Tally
 from softmeans.io.model_file import save_result
 from softmeans.io.tables import sheet
@@ -54,12 +54,13 @@ def fit_table(
         result = replace(result, extent=span.extent(numbers.sample))
         if outputs.model is not None:
             save_result(result, outputs.model, inputs)
+        records, result = _records(result, numbers, engine), with_names_of(result, engine)
         found = report.describe_table(numbers, work) | report.describe_model(result, tally)
         found |= report.describe_fit(result) | {"validity": validity, "seconds": seconds}
         if tried is not None:
             found |= {"best_n_clusters": found["n_clusters"], "table": tried}
             found["verdict"] = solver.verdict(tried)
-        _explain(result, _records(numbers, engine), tally, found, outputs, line, inputs)
+        _explain(result, records, tally, found, outputs, line, inputs)
     show(found, outputs.json, *outputs.files)
 
 
@@ -75,13 +76,14 @@ def predict_table(
             numbers = encode_numbers(numbers, result.encoding)
         with dataset.engine_for(numbers, result.params, sweeps=1) as engine:
             _check_length(outputs, numbers)
+            records, result = _records(result, numbers, engine), with_names_of(result, engine)
             drift, out, top = Drift(result), outputs.out, outputs.top
             tally = assign_all(result, numbers, engine, drift, line, out, top, inputs)
             found = report.describe_table(numbers) | report.describe_model(result, tally)
             found |= {"backend": engine.backend_name}
             found |= {"n_far": drift.n_far, "far_columns": drift.far_columns}
             found["warnings"] = drift.notes()
-            _explain(result, _records(numbers, engine), tally, found, outputs, line, inputs)
+            _explain(result, records, tally, found, outputs, line, inputs)
     show(found, outputs.json, *outputs.files)
     for warning in found["warnings"]:
         print(f"Warning: {printable(warning)}", file=sys.stderr)
@@ -92,8 +94,9 @@ def _check_length(outputs: Outputs, numbers: Numbers) -> None:
         sheet.check_shape(numbers.n_rows, len(numbers.table.columns))
 
 
-def _records(numbers: Numbers, engine: Engine) -> Records:
-    return Records(engine, partial(other_cells, numbers.table, numbers.columns))
+def _records(result: Result, numbers: Numbers, engine: Engine) -> Records:
+    others = partial(other_cells, numbers.table, numbers.columns)
+    return Records(engine, is_embedding(result, engine), others)
 
 
 def _explain(
@@ -106,7 +109,7 @@ def _explain(
     inputs: Sequence[Any],
 ) -> None:
     """Add the typical texts to `found`; write the picture, the cores and the report if asked."""
-    found |= report.describe_texts(result, tally, records)
+    found |= report.describe_texts(tally, records)
     if not (outputs.plot or outputs.cores or outputs.report):
         return
     from softmeans import plot

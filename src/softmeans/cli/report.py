@@ -6,7 +6,7 @@ import numpy as np
 
 from softmeans.cli.job import Job
 from softmeans.encoding import Encoding, in_raw_units, number_columns
-from softmeans.explain.records import Records, is_embedding
+from softmeans.explain.records import Records
 from softmeans.explain.tally import Tally
 from softmeans.io.tables import roles
 from softmeans.io.tables.loading import Numbers
@@ -70,10 +70,10 @@ def describe_model(result: Result, tally: Tally) -> Report:
     }
 
 
-def describe_texts(result: Result, tally: Tally, records: Records) -> Report:
+def describe_texts(tally: Tally, records: Records) -> Report:
     """An embedding's columns mean nothing, so quote the row nearest each centre instead."""
     nearest = tally.typical.numbers[:, 0].tolist()
-    cells = records.cells_at(n for n in nearest if n >= 0) if is_embedding(result) else {}
+    cells = records.cells_at(n for n in nearest if n >= 0) if records.embedded else {}
     texts = [longest_text(cells.get(number, {})) for number in nearest]
     return {"typical_texts": texts if any(texts) else None}
 

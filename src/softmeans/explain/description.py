@@ -14,7 +14,7 @@ from softmeans.data.rows import Rows
 from softmeans.encoding import in_raw_units, number_columns
 from softmeans.explain.assigned import most_rows
 from softmeans.explain.findings import Findings, look_at
-from softmeans.explain.records import Records, is_embedding, records_of, with_names_of
+from softmeans.explain.records import Records, records_of, with_names_of
 from softmeans.io.tables.arrays import from_numpy
 from softmeans.io.tables.categories import spellings
 from softmeans.models.base import for_centers
@@ -116,7 +116,7 @@ def describe(model: Any, X: Any) -> Description:
     """
     result = result_of(model)
     count, records = len(result.state.centers), records_of(result, X)
-    result, shares = with_names_of(result, records), _Shares(count)
+    result, shares = with_names_of(result, records.engine), _Shares(count)
     found, rows = _read(result, records, shares)
     tally, overlap = found.tally, found.overlap
     means, overall_means = tally.means()
@@ -137,7 +137,7 @@ def describe(model: Any, X: Any) -> Description:
         overlap=overlap,
         n_ambiguous=tally.n_ambiguous,
         n_unassigned=tally.n_noise + tally.n_empty,
-        by_text=is_embedding(result) and any(longest_text(row.cells) for row in rows.values()),
+        by_text=records.embedded and any(longest_text(row.cells) for row in rows.values()),
         warnings=found.drift.notes() if found.drift else [],
     )
 

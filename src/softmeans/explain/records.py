@@ -1,6 +1,7 @@
 """Rows together with the cells that a model does not cluster: names, texts and categories."""
 
 import os
+import re
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,7 @@ from softmeans.streaming import engine_for
 from softmeans.values import Result
 
 FEWEST_DIMENSIONS = 16
+FEWEST_NUMBERED = 128  # fewer columns with names like t1, t2, … may be hours or doses
 
 Cells = Iterable[tuple[slice, pa.RecordBatch]]  # each batch after its place in a piece
 
@@ -32,6 +34,7 @@ Cells = Iterable[tuple[slice, pa.RecordBatch]]  # each batch after its place in 
 @dataclass(frozen=True)
 class Records:
     engine: Engine
+    embedded: bool  # the model's columns are an embedding's, and explain nothing
     read_others: Callable[[], Batches] | None = None
 
     @contextmanager
@@ -71,24 +74,28 @@ def records_of(result: Result, data: Any, repeated: bool = False) -> Records:
         warnings.filterwarnings("ignore", ".*: leaving out ")  # they are the other cells
         engine = engine_for(result, data)
     used = number_columns(result)[0] or engine.columns
+    embedded = is_embedding(result, engine)
     if is_path(data):
-        return Records(engine, partial(_others_in_file, os.path.expanduser(data), used))
+        return Records(engine, embedded, partial(_others_in_file, os.path.expanduser(data), used))
     if in_memory(data) and has_named_columns(data):
-        return Records(engine, partial(_others_in_frame, data, used or ()))
-    return Records(engine)
+        return Records(engine, embedded, partial(_others_in_frame, data, used or ()))
+    return Records(engine, embedded)
 
 
-def with_names_of(result: Result, records: Records) -> Result:
+def with_names_of(result: Result, engine: Engine) -> Result:
     """Let a model that was fitted to an array borrow the names of a table's columns."""
-    names = records.engine.columns or ()
-    if result.columns or result.encoding or all(name.isdigit() for name in names):
+    names = engine.columns or ()
+    if result.columns or len(names) != engine.n_features or all(name.isdigit() for name in names):
         return result
     return replace(result, columns=tuple(names))
 
 
-def is_embedding(result: Result) -> bool:
-    """Whether the columns are many and nameless, so that they explain nothing."""
-    return result.columns is None and result.state.centers.shape[1] >= FEWEST_DIMENSIONS
+def is_embedding(result: Result, engine: Engine) -> bool:
+    """Whether the columns are many, and nameless or only numbered. Ask before borrowing names."""
+    stems = {re.sub(r"\d+$", "", name) for name in result.columns or engine.columns or ()}
+    fewest = FEWEST_NUMBERED if result.columns else FEWEST_DIMENSIONS
+    is_series = result.state.geometry.name == "correlation" and bool(result.columns)
+    return len(stems) <= 1 and engine.n_features >= fewest and not is_series
 
 
 def _others_in_file(path: str, used: tuple[str, ...] | None) -> Batches:

@@ -36,7 +36,7 @@ def draw_bubbles(
     low = (low + high - span) / 2
     ax.set(xlim=(low[0], low[0] + span[0]), ylim=(low[1], low[1] + span[1]))
     ax.scatter(*rows.T, 4, GREY, alpha=0.25, linewidths=0, rasterized=True, gid="rows")
-    room = ax.get_position().size * ax.figure.figure.get_size_inches() * 72  # in points
+    room = _room(ax)
     radii = np.sqrt(COVERED * room.prod() * sizes / max(sizes.sum(), 1) / np.pi)
     style = {"c": colors, "alpha": 0.55, "linewidths": 0, "gid": "centers"}
     if len(centers) > MOST_NUMBERED:
@@ -53,6 +53,18 @@ def draw_bubbles(
     )
 
 
+def clear_offsets(ax: Any, centers: Floats, radius: float) -> Floats:
+    """Return how far to move a label of this radius from each centre, in points, to part them."""
+    (low, high), room = np.transpose([ax.get_xlim(), ax.get_ylim()]), _room(ax)
+    places = (centers - low) / (high - low) * room
+    return _pushed_apart(places, np.full(len(places), radius), room) - places
+
+
+def _room(ax: Any) -> Floats:
+    """Return the width and height of the axes in points."""
+    return ax.get_position().size * ax.figure.figure.get_size_inches() * 72
+
+
 def _pushed_apart(places: Floats, radii: Floats, room: Floats) -> Floats:
     """Move overlapping circles away from each other, within the room."""
     places = places + np.random.default_rng(0).normal(0, 0.01, places.shape)  # so none coincide
@@ -62,7 +74,7 @@ def _pushed_apart(places: Floats, radii: Floats, room: Floats) -> Floats:
         dx, dy = (axis[:, None] - axis for axis in places.T)
         apart = np.hypot(dx, dy) + 1e-9
         push = np.maximum(wanted - apart, 0) / apart / 2
-        if (push * apart).max() < 0.1:
+        if (push * apart).max(initial=0) < 0.1:
             break
         places = places + np.column_stack([(push * dx).sum(axis=1), (push * dy).sum(axis=1)])
         places = places.clip(radii[:, None], room - radii[:, None])

@@ -43,7 +43,7 @@ def report(model: Any, X: Any, path: StrPath) -> None:
     check_target(path, inputs)
     records = records_of(result, X, repeated=True)
     title = os.path.basename(os.path.abspath(X)) if inputs else ""
-    write_page(with_names_of(result, records), records, path, title, [], inputs)
+    write_page(with_names_of(result, records.engine), records, path, title, [], inputs)
 
 
 def overview(result: Result, X: Any) -> "Figure":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from softmeans.data.rows import HOST
 from softmeans.explain.sample import Drawn, draw_rows
 from softmeans.extras import require
-from softmeans.plot.bubbles import draw_bubbles, family_colors
+from softmeans.plot.bubbles import clear_offsets, draw_bubbles, family_colors
 from softmeans.plot.figures import (
     GREY,
     MANY_COLORS,
@@ -32,6 +32,7 @@ SHAPES = "os^Dv<>P"  # each takes its turn once the colours run out
 MOST_LISTED = len(MANY_COLORS)
 MOST_MARKED = 10  # centres with a cross; among more, the number itself marks the place
 MOST_NUMBERED = 200
+LABEL_RADIUS = 8  # in points
 MOST_VECTOR_POINTS = 2000
 MOST_BOLD_RINGS = 50
 
@@ -228,21 +229,23 @@ def _drawn_in(points: Floats, noise: NDArray[np.bool_], centers: Floats) -> Floa
 
 
 def _mark_centers(ax: Any, centers: Floats) -> None:
+    numbered = centers if len(centers) <= MOST_NUMBERED else centers[:0]
     if len(centers) > MOST_MARKED:
         ax.scatter(*centers.T, 6, "black", linewidths=0, gid="centers")
-        place = {"xytext": (0, 0), "ha": "center", "va": "center", "fontweight": "bold"}
+        place = {"ha": "center", "va": "center", "fontweight": "bold"}
+        offsets = clear_offsets(ax, numbered, LABEL_RADIUS)
     else:
         area = float(np.clip(600 / len(centers) ** 0.5, 25, 170))
         width = area**0.5 / 10
         circle = {"facecolors": "white", "edgecolors": "black", "gid": "centers"}
         ax.scatter(*centers.T, area, linewidths=width, zorder=3, **circle)
         ax.scatter(*centers.T, area, "black", marker="+", linewidths=width, zorder=3)
-        place = {"xytext": (4.5 * width, 4.5 * width)}
+        place, offsets = {}, np.full(centers.shape, 4.5 * width)
     halo = require("matplotlib.patheffects", "plot").withStroke(linewidth=2.5, foreground="white")
     size = "medium" if len(centers) <= MOST_LISTED else "x-small"
     style = {"textcoords": "offset points", "fontsize": size, "path_effects": [halo]}
-    for number, (x, y) in enumerate(centers if len(centers) <= MOST_NUMBERED else ()):
-        ax.annotate(str(number), (x, y), in_layout=False, **style, **place)
+    for number, (center, offset) in enumerate(zip(numbered, offsets, strict=True)):
+        ax.annotate(str(number), center, offset, in_layout=False, **style, **place)
 
 
 def _keys(counts: NDArray[Any], styles: NDArray[Any], scale: _Sizes) -> list:

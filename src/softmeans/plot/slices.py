@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from softmeans.segmentation import Segmentation
 
 MOST_PIXELS = 1000  # along a side
-MOST_TICKS = 16
+TICKS_PER_INCH = 3  # of the figure's height
 
 
 def segments(found: "Segmentation", axis: int | None = None, first_label: int = 0) -> "Figure":
@@ -56,7 +56,7 @@ def segments(found: "Segmentation", axis: int | None = None, first_label: int = 
         vmax=first_label + count - 0.5,
         interpolation="nearest",
     )
-    ticks = range(first_label, first_label + count, -(-count // MOST_TICKS))
+    ticks = range(first_label, first_label + count, -(-count // int(TICKS_PER_INCH * height)))
     figure.colorbar(picture, ticks=ticks, shrink=0.7)
     low = min(float(firmness.min(where=~outside, initial=1)), 0.5)
     doubt = np.ma.array(firmness, mask=outside)

@@ -114,6 +114,6 @@ def doubts(names: list[str], sample: Floats, chosen: bool) -> list[str]:
         for marker, where in markers.items()
     ]
     if 0 < len(codes) < len(names):
-        way = f"If so, add --exclude {shlex.quote(','.join(codes))}"
+        way = f"If so, list them in --categorical, or add --exclude {shlex.quote(','.join(codes))}"
         notes[:0] = [f"{listed(codes)} may hold codes for categories rather than measures. {way}"]
     return notes
