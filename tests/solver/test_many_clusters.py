@@ -1,14 +1,17 @@
 """From 100 clusters: the tree start, its swaps, the cheap sweeps and the stopping rule."""
 
+import importlib
+
 import numpy as np
 import oracle
 import pytest
 from data_sets import blobs, unmatched
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
 
 from softmeans import FuzzyCMeans, KMeans
 
+predict = importlib.import_module("softmeans.solver.predict")
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -52,6 +55,18 @@ def test_a_quick_fit_has_exact_labels_and_objective():
     assert_array_equal(model.labels_, d.argmin(axis=1))
     assert model.objective_ == pytest.approx(d.min(axis=1).sum(), rel=1e-5)
     assert not model.converged_
+
+
+@pytest.mark.parametrize("solver", ["auto", "quick"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+def test_the_last_sweep_gives_the_labels_that_predict_would(solver, dtype, monkeypatch):
+    x = np.random.default_rng(0).integers(2, size=(2100, 96)).astype(dtype)  # with many ties
+    with monkeypatch.context() as patch:
+        patch.delattr(predict, "_predict_part")
+        model = KMeans(260, solver=solver).fit(x)
+    assert_array_equal(model.labels_, model.predict(x))
+    d = distances(x, model.cluster_centers_)
+    assert_allclose(d[np.arange(2100), model.labels_], d.min(axis=1), atol=1e-4)
 
 
 def test_a_period_in_the_order_of_rows_hides_no_cluster():

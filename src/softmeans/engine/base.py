@@ -23,7 +23,7 @@ from softmeans.data import ArraySource, Source
 from softmeans.data.rows import Rows
 from softmeans.models.base import Geometry
 from softmeans.params import Params
-from softmeans.values import Array, Block
+from softmeans.values import Array, Block, State
 
 type Task[T] = Callable[[Backend, Block], T]  # picklable, since it may run in another process
 
@@ -41,6 +41,7 @@ class Engine:
     """
 
     block: Any = None  # all rows with their weights, if the source is one array
+    labelled: tuple[State, Array] | None = None  # a model, and the labels that a sweep at it found
     _cache: list[Block] | None = None  # where the source had them
     _cache_bytes = 0
     _first_row: Array = None

@@ -177,12 +177,7 @@ def _result(problem: Problem, run: Run) -> Result:
 
 def _sorted(result: Result) -> Result:
     """Number the clusters by their centres, so that the seed does not show in the labels."""
-    # As `lexsort` would, which takes 3 kB per column: these bytes sort as the floats do.
-    bits = np.add(result.state.centers, 0.0, order="C").view(np.int64)
-    keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
-    k, order = result.state.n_fixed, np.arange(len(keys))
-    order[k:] = k + keys.ravel()[k:].argsort(kind="stable")
-    return result.reordered(order)
+    return result.reordered(passes.sorted_order(result.state))
 
 
 def _line_printer() -> Report:

@@ -121,14 +121,19 @@ def stop_on_centers(tol: float) -> Stop:
     return lambda before, after: after.is_fixed(tol)
 
 
-def stop_on_standard_error(n_rows: int) -> Stop:
-    """Stop when Bezdek's next step is small beside the error of estimating centres from n rows.
+def negligible_share(n_clusters: int, n_rows: int) -> float:
+    """Return the share of J that a step gains if it is small beside the centres' standard error.
 
     A mean of k rows has a squared standard error of spread / k. Summed by mass, that is J C / n.
     """
+    return STANDARD_ERRORS**2 * n_clusters / n_rows
+
+
+def stop_on_standard_error(n_rows: int) -> Stop:
+    """Stop when Bezdek's next step is small beside the error of estimating centres from n rows."""
 
     def stop(before: Point, after: Point) -> bool:
-        share = STANDARD_ERRORS**2 * len(after.step) / n_rows
+        share = negligible_share(len(after.step), n_rows)
         error = share * after.spread * float(after.stats.mass.mean(axis=1).sum())
         if after.empty is not None or after.gain > error:
             return False

@@ -1,6 +1,7 @@
 """Steps of k-means in which each row sees only a few centres: all that a start for many needs."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,24 @@ from softmeans.backends import Backend
 from softmeans.backends.base import Neighbors, Partition, ShortlistBackend, Shortlists
 from softmeans.backends.dispatch import from_device
 from softmeans.engine import Engine
+from softmeans.solver import passes
 from softmeans.solver.shortlists import HARD_LENGTH, listing
 from softmeans.values import Array, Block, State
 
 Which = slice | NDArray[np.intp]  # `ALL`, or some rows' numbers in rising order
 ALL = slice(None)
+Labels = NDArray[np.int32]
+# A centre has DEGREE × √C neighbours, which help if they are this many times fewer than C.
+DEGREE, LEAST_SAVING = 2, 4
 MOST_RELISTED = 1 / 3  # of the rows; with more, copying them out saves too little
+
+
+class Tree(NamedTuple):
+    """Centres in two levels."""
+
+    top: State
+    leaves: State
+    branches: Labels  # a list of leaves for each centre of `top`
 
 
 class Partitioner:
@@ -53,6 +66,22 @@ class Partitioner:
 
         return self._engine.total(task)
 
+    def rough_lists(self, tree: Tree, which: Which) -> Array:
+        """As `lists`, but a row need only see the neighbours of the leaf that the tree leads it to.
+
+        On wide rows that misses too many near centres to price swaps by.
+        """
+        count = len(tree.leaves.centers)
+        degree = -(-DEGREE * math.isqrt(count) // HARD_LENGTH) * HARD_LENGTH
+        if self._rounded is None or LEAST_SAVING * degree > count:
+            return self.lists(tree.leaves, which)
+        labels = np.zeros(len(self._engine.block), np.int32)[which]
+        for state, seen in (tree.top, every_center(tree.top)), (tree.leaves, tree.branches):
+            found = self._rounded.nearest(state, Shortlists(seen, labels), 2, which)
+            labels = found[:, 0].clip(0)  # a group may have no leaves
+        among = Shortlists(passes.neighbors(tree.leaves, degree).centers, labels)
+        return self._rounded.nearest(tree.leaves, among, HARD_LENGTH, which)
+
     def renewed(self, state: State, old: Array, stale: NDArray[Any]) -> Array:
         """Return lists for all rows. Those not flagged `stale` may keep their `old` ones."""
         if not isinstance(old, np.ndarray) or stale.mean() > MOST_RELISTED:
@@ -60,6 +89,11 @@ class Partitioner:
         lists, indices = old.copy(), np.flatnonzero(stale)
         lists[indices] = self.lists(state, indices)
         return lists
+
+
+def every_center(state: State) -> Labels:
+    """Return the list of one group that sees all centres."""
+    return np.arange(len(state.centers), dtype=np.int32)[None]
 
 
 def among_all(which: Which, places: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.backends import Backend
+from softmeans.backends.base import Neighbors
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
 from softmeans.models.base import for_centers
@@ -34,6 +35,41 @@ def sweep(engine: Engine, state: State) -> Stats:
 
 def _sweep(state: State, backend: Backend, block: Block) -> Stats:
     return backend.sweep(block, state)
+
+
+def labelling_sweep(engine: Engine, state: State) -> Stats:
+    """As `sweep`, on rows in memory. If it finds their labels on the way, the engine keeps them.
+
+    They are numbered as a fit's result will be, since of two centres as near the first wins.
+    """
+    labelled = getattr(engine.backend, "labelled_sweep", None)
+    if labelled is None or state.m > 1:
+        return sweep(engine, state)
+    order = sorted_order(state)
+    stats, labels = labelled(engine.block, state := state.selected(order))
+    engine.labelled = None if labels is None else (state, labels)
+    back = order.argsort()
+    return Stats(stats.sums[back], stats.mass[back], stats.objective)
+
+
+def known_labels(engine: Engine, state: State) -> Array | None:
+    """Take the labels that `labelling_sweep` left, if it was made with this model."""
+    if engine.labelled is None:
+        return None
+    (swept, labels), engine.labelled = engine.labelled, None
+    is_same = swept.frame is state.frame and swept.noise == state.noise
+    before, now = (each.centers.astype(state.frame.dtype) for each in (swept, state))
+    return labels if is_same and np.array_equal(before, now) else None
+
+
+def sorted_order(state: State) -> NDArray[np.intp]:
+    """Return the clusters' numbers by their centres' coordinates, after any fixed ones."""
+    # As `lexsort` would, which takes 3 kB per column: these bytes sort as the floats do.
+    bits = np.add(state.centers, 0.0, order="C").view(np.int64)
+    keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"V{bits[0].nbytes}")
+    k, order = state.n_fixed, np.arange(len(keys))
+    order[k:] = k + keys.ravel()[k:].argsort(kind="stable")
+    return order
 
 
 def stepped(sweep: Sweep, state: State, count: int) -> State:
@@ -114,9 +150,13 @@ def separation(state: State) -> float:
     if len(state.centers) ** 2 <= PANEL_VALUES:
         return least(center_distances(state))
     if HOST.takes_shortlists(state):
-        block, inside = _centers_as_rows(state, slice(None))
-        return float(HOST.nearest_centers(block, inside, 2).squared[:, 1].min())
+        return float(neighbors(state, 2).squared[:, 1].min())
     return min(least(center_distances(state, panel)) for panel in panels(state))
+
+
+def neighbors(state: State, k: int) -> Neighbors:
+    """Return each centre's k nearest centres, itself among them, if the model takes shortlists."""
+    return HOST.nearest_centers(*_centers_as_rows(state, slice(None)), k)
 
 
 def panels(state: State) -> list[slice]:

@@ -54,6 +54,9 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
 
 def predict_all(result: Result, engine: Engine, output: Output, to_host: bool = True) -> Array:
     """Return `predict`'s result for all of an engine's rows, as one array."""
+    known = passes.known_labels(engine, result.state) if output == "labels" else None
+    if known is not None and working_dtype(engine.dtype) == result.state.frame.dtype:
+        return known
     parts = engine.total(partial(_predict_part, result, output, to_host))
     if len(parts) == 1:
         return parts[0]

@@ -37,7 +37,9 @@ class Surrogate:
 
     def exact(self, state: State) -> Stats:
         """Sweep all rows, and make this model the v₀ of `corrected`."""
-        stats, self._cheap_at_anchor = passes.sweep(self._whole, state), None
+        may_label = self.is_listed and self._part is self._whole
+        sweep = passes.labelling_sweep if may_label else passes.sweep
+        stats, self._cheap_at_anchor = sweep(self._whole, state), None
         self._anchor = state, stats
         self._defect: _Defect | None = None
         return stats

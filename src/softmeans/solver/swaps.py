@@ -8,16 +8,15 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.backends.base import Partition, Shortlists
-from softmeans.solver.partitions import ALL, Partitioner, Which, among_all
+from softmeans.solver.loop import negligible_share
+from softmeans.solver.partitions import ALL, Labels, Partitioner, Which, among_all
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import ward
 from softmeans.solver.tree import some_rows, tree_start
 from softmeans.values import Array, Floats, State
 
-Labels = NDArray[np.int32]
-
 SETTLING_STEPS, SETTLING_TOL = 9, 1e-3
-LAST_STEPS, LAST_TOL = 40, 2e-5
+LAST_STEPS = 40
 SPLIT_STEPS = 3
 GAIN_FACTOR = 2  # a swap tends to gain more than estimated, as the other centres move too
 MOST_ROUNDS, MOST_DEPTH = 30, 6
@@ -32,7 +31,7 @@ QUICK_ROWS_PER_CENTER = 128
 def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     """Return `count` centres: make rounds of swaps for as long as they lower J by much."""
     rows = Partitioner(sample.engine, blank)
-    start = tree_start(sample, rows, blank, count, rng)
+    start = tree_start(sample, rows, blank, count, rng).leaves
     lists, most = rows.lists(start), count
     best = _settle(rows, start, lists)
     for number in range(MOST_ROUNDS):
@@ -50,16 +49,17 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
                 most, pays = swaps.made // 2, True
         if number and not pays:
             break
-    return rows.settle(best.state, Shortlists(rows.lists(best.state)), LAST_STEPS, LAST_TOL).state
+    tol = negligible_share(count, int(np.count_nonzero(sample.weights)))
+    return rows.settle(best.state, Shortlists(rows.lists(best.state)), LAST_STEPS, tol).state
 
 
 def quick_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     """Return `count` centres from the tree, and steps over one set of lists."""
     rows = Partitioner(sample.engine, blank)
-    start = tree_start(sample, rows, blank, count, rng)
+    tree = tree_start(sample, rows, blank, count, rng)
     which = some_rows(sample, QUICK_ROWS_PER_CENTER * count, rng)
-    among = Shortlists(rows.lists(start, which))
-    return rows.settle(start, among, SETTLING_STEPS, SETTLING_TOL, which).state
+    among = Shortlists(rows.rough_lists(tree, which))
+    return rows.settle(tree.leaves, among, SETTLING_STEPS, SETTLING_TOL, which).state
 
 
 def _settle(rows: Partitioner, state: State, lists: Array) -> Partition:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.backends.base import Partition, Shortlists
-from softmeans.solver.partitions import ALL, Partitioner, Which, among_all
+from softmeans.solver.partitions import ALL, Partitioner, Tree, Which, among_all, every_center
 from softmeans.solver.sampling import Sample
 from softmeans.values import Floats, State
 
@@ -15,15 +15,13 @@ STEPS = 4  # at each level
 ROWS_PER_GROUP, ROWS_PER_CENTER = 192, 48  # that the two levels sweep
 
 
-def tree_start(
-    sample: Sample, rows: Partitioner, blank: State, count: int, rng: Generator
-) -> State:
+def tree_start(sample: Sample, rows: Partitioner, blank: State, count: int, rng: Generator) -> Tree:
     """Return `count` centres of a hard model, after a fixed number of passes."""
     n_groups, n_rows = math.isqrt(count), len(sample.rows)
 
     def on_groups(state: State, which: Which, steps: int) -> Partition:
         one_group = np.zeros(len(sample.weights[which]), np.int32)
-        everywhere = Shortlists(np.arange(n_groups, dtype=np.int32)[None], one_group)
+        everywhere = Shortlists(every_center(state), one_group)
         return rows.settle(state, everywhere, steps, which=which, near=steps == 1)
 
     odds = sample.weights / sample.weights.sum()
@@ -37,7 +35,7 @@ def tree_start(
     seeds = _deal(groups, weights, np.where(weights > 0, found.squared[:, 0], 0), count, rng)
     among = Shortlists(_lists_of_groups(groups[seeds], n_groups), groups)
     leaves = blank.moved(sample.as_centers(blank, among_all(which, seeds)))
-    return rows.settle(leaves, among, STEPS, which=which).state
+    return Tree(top, rows.settle(leaves, among, STEPS, which=which).state, among.centers)
 
 
 def some_rows(sample: Sample, count: int, rng: Generator) -> Which:

@@ -44,6 +44,23 @@ def test_centres_masses_and_j_are_those_of_the_labels(n, d, c, which):
     assert found.objective == pytest.approx(w @ ((x - centers[labels]) ** 2).sum(axis=1), rel=0.01)
 
 
+@pytest.mark.parametrize("k", [2, 5, 8])
+def test_nearest_ranks_the_centres_on_a_list(k):
+    rng = np.random.default_rng(0)
+    rows, centers = rng.standard_normal((300, 70), "f4"), rng.standard_normal((40, 70))
+    lists = np.array([rng.permutation(40)[:21] for _ in range(3)], "i4")
+    lists[2, 4:], groups = -1, np.arange(300, dtype="i4") % 3
+    state = make_state(plain_frame(70, "f4"), centers, 1.0)
+    copy = CpuBackend(1).rounded(Block(rows), state)
+    found = copy.nearest(state, Shortlists(lists, groups), k, slice(None))
+
+    def distances(numbers):
+        squared = np.take_along_axis(cdist(rows, centers, "sqeuclidean"), numbers.clip(0), 1)
+        return np.where(numbers < 0, np.inf, squared)
+
+    assert_allclose(distances(found), np.sort(distances(lists[groups]))[:, :k], rtol=0.01)
+
+
 def test_it_leaves_a_fixed_point_of_lloyd_for_a_lower_j():
     rows = np.random.default_rng(0).standard_normal((2000, 128), "f4")
     lloyd = KMeans(50, init=rows[:50], tol=0).fit(rows)

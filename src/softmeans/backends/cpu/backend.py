@@ -63,6 +63,13 @@ class CpuBackend:
             return self._sweep(block, state, skip=False)[0]
         return stats
 
+    def labelled_sweep(self, block: Block, state: State) -> tuple[Stats, Array | None]:
+        """Return `sweep`'s sums, and `assign`'s labels if they come at no cost and none is −1."""
+        if not (state.m == 1 and state.noise == np.inf and _screens(state)):
+            return self.sweep(block, state), None
+        stats, found = self.listed_sweep(block, state, 1, keep=1)
+        return stats, found.centers[:, 0] if found.centers.min(initial=0) >= 0 else None
+
     def assign(self, block: Block, state: State, output: Output, out: Array = None) -> Array:
         if out is None:
             per_row = () if output in ("labels", "nearest") else (len(state.centers),)

@@ -58,7 +58,7 @@ class Clusters(NamedTuple):
     labels: Any  # (p, up to a whole tile): the cluster whose sums hold the row, or −1
     chosen: Any  # the same shape: where it is to go
     margins: Any  # (p,): about 2²³ log₂ of the runner-up's cost over the least
-    near_centers: Any  # (p, 2)
+    near_centers: Any  # (p, from 2 to `AT_ONCE`): where the row costs least
     near_squared: Any
     centers: Any  # (C, width)
     center_words: Any  # (C + 1, width / 4); the last stands for an empty place on a list
@@ -143,11 +143,12 @@ class _Worker(Scratch):
 
 
 class _Chooser(_Worker):
-    """Fills `chosen` and the two nearest. Threads share out the rows."""
+    """Fills `chosen` and the nearest. Threads share out the rows."""
 
     def emit(self) -> Value:
         e, a, span, k = self.e, self.a, self.span, self.a.lists.shape[1]
         self.squared, places, mask = self.allocate(k), self.allocate(k, "i4"), Variable(e.index(1))
+        self.keys = self.allocate(k, "i4")
         with self.running():
             with e.loop(k) as place:
                 places[place] = place.to(np.int32)
@@ -173,20 +174,30 @@ class _Chooser(_Worker):
             lambda: at.value.equals(0) | (at.value < k) & (listed[e.minimum(at.value, k - 1)] >= 0)
         ):
             costs = self._costs(i, listed + at.value, self.squared + at.value)
-            keys = costs.view(np.int32) & ~mask | places[at.value, AT_ONCE]
+            self.keys[at.value] = keys = costs.view(np.int32) & ~mask | places[at.value, AT_ONCE]
             second.value = e.minimum(second.value, e.maximum(least.value, keys))
             least.value = e.minimum(least.value, keys)
             at.value += AT_ONCE
         best = least.value.reduce(e.minimum)
         runner_up = e.where(least.value.equals(best), second.value, least.value).reduce(e.minimum)
         a.margins.data[i] = runner_up - best
-        for rank, key in enumerate((best, runner_up)):
-            place = (key & mask).to(np.int64)
-            center = listed[place]
-            a.near_centers.data[2 * i + rank] = e.where(center < 0, INVALID, center)
-            a.near_squared.data[2 * i + rank] = self.squared[place]
-            if rank == 0:
-                a.chosen.data[i] = e.where(self.row(i)[3] > 0, center, -1)
+        a.chosen.data[i] = e.where(self.row(i)[3] > 0, listed[(best & mask).to(np.int64)], -1)
+
+        def write(rank: Value | int, key: Value) -> None:
+            place, to = (key & mask).to(np.int64), i * a.near_centers.shape[1] + rank
+            a.near_centers.data[to] = e.where(listed[place] < 0, INVALID, listed[place])
+            a.near_squared.data[to] = self.squared[place]
+
+        write(0, best)
+        write(1, runner_up)
+        last = Variable(runner_up)
+        with e.loop(a.near_centers.shape[1], start=2) as rank:
+            least.value = most
+            with e.loop(at.value, AT_ONCE) as first:
+                keys = self.keys[first, AT_ONCE]
+                least.value = e.minimum(least.value, e.where(keys > last.value, keys, most))
+            last.value = least.value.reduce(e.minimum)
+            write(rank, last.value)
 
     def _costs(self, i: Value, listed: Memory, squared: Memory) -> Value:
         """Store the distances to `AT_ONCE` centres, and return what the row costs in each."""

@@ -4,7 +4,7 @@ The copy has a byte per value, and the centres are as small, so they stay in the
 that change clusters touch the sums. A step then costs about a tenth of a listed sweep.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +95,17 @@ class RoundedRows:
         near = Neighbors(a.near_centers, a.near_squared)
         return Partition(state.moved(centers), a.totals[0], objective, near)
 
-    def _clusters(self, state: State, among: Shortlists, members: NDArray[np.int64]) -> Clusters:
+    def nearest(self, state: State, among: Shortlists, k: int, which: Any) -> NDArray[np.int32]:
+        """Return the k nearest of the centres that some rows see, for k from 2 to 8."""
+        a = self._clusters(state, among, self._numbers[which].copy(), k)
+        a = a._replace(visits=self._numbers[: len(a.members)])
+        self._move(a, 0, 0)
+        self._choose(a, 0, len(a.members))
+        return cast(NDArray[np.int32], a.near_centers)
+
+    def _clusters(
+        self, state: State, among: Shortlists, members: NDArray[np.int64], k: int = 2
+    ) -> Clusters:
         n, (c, d), width = len(members), state.centers.shape, self._width
         check_lists(among, 0, n, c)
         lists = np.ascontiguousarray(among.centers, "i4")
@@ -107,7 +117,7 @@ class RoundedRows:
         labels, chosen = np.full((2, round_up(n, TILE)), -1, "i4")
         return Clusters(
             *(self._words, self._terms, self._weights, members, members, lists, groups, None, None),
-            *(labels, chosen, np.empty(n, "i4"), np.empty((n, 2), "i4"), np.empty((n, 2), "f4")),
+            *(labels, chosen, np.empty(n, "i4"), np.empty((n, k), "i4"), np.empty((n, k), "f4")),
             *(centers, _matrix(c + 1, width // 4, "i4"), center_terms),
             *(_matrix(c, width, "f8"), np.zeros((3, c)), np.ones(c, "i4")),
         )
@@ -115,11 +125,14 @@ class RoundedRows:
     def _step(self, a: Clusters, batch: int) -> None:
         for first in range(0, len(a.visits), batch):
             stop = min(first + batch, len(a.visits))
-            n_threads = self._threads(stop - first, a.lists.shape[1])
-            threads.launch(hartigan.chooser(), _on(a, Span(first, stop)), n_threads)
+            self._choose(a, first, stop)
             self._move(a, first, stop)
             span = slice(a.visits[first], a.visits[stop - 1] + 1)
             a.labels[span] = a.chosen[span]
+
+    def _choose(self, a: Clusters, first: int, stop: int) -> None:
+        n_threads = self._threads(stop - first, a.lists.shape[1])
+        threads.launch(hartigan.chooser(), _on(a, Span(first, stop)), n_threads)
 
     def _move(self, a: Clusters, first: int, stop: int) -> None:
         c, n_threads = len(a.centers), self._threads(stop - first, AT_ONCE)
