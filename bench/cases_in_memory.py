@@ -175,6 +175,24 @@ def many():
     return jobs("many", cases, ours, others, squared_error)
 
 
+def labels():
+    """Each row's nearest centre, exactly, and one hard iteration from the same centres."""
+
+    def rows_and_centers(name):
+        rows, c = inputs.load(name)
+        return rows, KMeans(c, solver="quick", random_state=0, **ON_CPU).fit(rows).cluster_centers_
+
+    def predict(given, seed):
+        return partial(KMeans.from_centers(given[1], **ON_CPU).predict, given[0])
+
+    cases = {name: partial(rows_and_centers, name) for name in inputs.MANY_CLUSTERS}
+    theirs = {"scikit-learn's predict": from_start(peers.scikit_learn_predict)}
+    hard = {"softmeans, one hard iteration": textbook(m=1)}
+    return jobs("labels", cases, {"softmeans, predict": predict}, theirs) + iteration_jobs(
+        "labels", cases, hard, lengths=(1, 3)
+    )
+
+
 def tiny():
     def scikit_fuzzy(table, seed):
         (rows, c), cmeans = table, pytest.importorskip("skfuzzy").cmeans
@@ -203,9 +221,7 @@ def calls():
         return FuzzyCMeans(c, **ON_CPU).fit(rows[: max(5000, 40 * c)]), rows[:n]
 
     def scikit_learn(given, seed):
-        centers = given[0].cluster_centers_.astype(np.float32)
-        peer = cluster.KMeans(len(centers), init=centers, n_init=1, max_iter=1).fit(centers)
-        return partial(peer.predict, given[1])
+        return peers.scikit_learn_predict(given[1], given[0].cluster_centers_)
 
     def applied(function):
         return lambda given, seed: partial(function, *given)
@@ -238,6 +254,6 @@ def explain():
 
 
 PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
-SUITES = few, many, tiny, iteration, growth, models, family, ellipsoids
+SUITES = few, many, labels, tiny, iteration, growth, models, family, ellipsoids
 SUITES += drop_in, calls, explain
 JOBS = [job for suite in SUITES for job in suite()]

@@ -7,13 +7,14 @@ centres and labels.
 
 import os
 import warnings
-from functools import cache
+from functools import cache, partial
 from unittest import mock
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from settings import THREADS
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_info
@@ -63,6 +64,12 @@ def super_k_means_fit(table, seed, hierarchical):
         return centers, model.assign_training_points(rows, centers)
 
     return fit
+
+
+def scikit_learn_predict(rows, centers):
+    centers = centers.astype(np.float32)
+    model = KMeans(len(centers), init=centers, n_init=1, max_iter=1).fit(centers)
+    return partial(model.predict, rows)
 
 
 def gaussian_mixture_run(rows, start):
