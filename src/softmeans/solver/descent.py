@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from softmeans.engine import Engine
-from softmeans.solver import loop, passes, shortlists
+from softmeans.solver import loop, shortlists, spacing
 from softmeans.solver.lbfgs import LBFGS
 from softmeans.solver.loop import Run
 from softmeans.solver.prepare import Problem
@@ -122,6 +122,7 @@ def descend(
 
 def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least: float) -> Run:
     started = time.perf_counter()
+    are_close = spacing.watcher(state, stage.engine.sparse)
 
     def watch(run: Run) -> bool:
         nonlocal started
@@ -129,7 +130,7 @@ def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least
             objective = state.frame.objective_in_units(run.point.objective)
             seconds, started = time.perf_counter() - started, time.perf_counter()
             observer.progress(Progress(len(run.history), stage.n_rows, objective, seconds))
-        if least > 0 and passes.separation(run.point.state) < least:
+        if least > 0 and are_close(run.point.state, least):
             return True
         if stage.exact and observer.save is not None:
             observer.save(run)
