@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from settings import DATA, SCALE
 from sklearn import datasets
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
 from softmeans.benchmark.workloads import noise
 
@@ -56,6 +58,25 @@ def mixture(n=150_000, d=256, c=500):
     return noise(n, d) + means[rng.choice(c, n, p=shares / shares.sum())]
 
 
+def queries():
+    """TF-IDF of CLINC150's queries, which have 150 intents."""
+    table = pytest.importorskip("pandas").read_csv(data_file("clinc_text.csv.gz"))
+    return TfidfVectorizer().fit_transform(table["text"])
+
+
+def documents(n=10**6, d=100_000, c=20, length=30):
+    """TF-IDF of texts that follow Zipf's law. Each topic ranks a third of its words its own way."""
+    n, rng = max(int(n * SCALE), 100 * c), np.random.default_rng(0)
+    rankings = np.array([rng.permutation(d) for _ in range(c)], np.int32)
+    ranks = (d ** rng.random((n, length), np.float32)).astype(np.int32).clip(1, d) - 1
+    own = length // 3
+    ranks[:, :own] = rankings[rng.integers(c, size=(n, 1)), ranks[:, :own]]
+    starts = np.arange(n + 1, dtype=np.int32) * length
+    counts = sparse.csr_matrix((np.ones(ranks.size), ranks.ravel(), starts), (n, d))
+    counts.sum_duplicates()
+    return TfidfTransformer().fit(counts).transform(counts, copy=False)
+
+
 def photograph(name):
     return datasets.load_sample_image(f"{name}.jpg").reshape(-1, 3)
 
@@ -79,6 +100,7 @@ MANY_CLUSTERS = {
     # Every centre is about as far as any other, so lists of near centres and bounds help least.
     "noise": lambda: (noise(60_000, 128), 512),
 }
+SPARSE = {"queries": lambda: (queries(), 150), "1M × 100,000": lambda: (documents(), 20)}
 TINY = {
     "iris": lambda: (datasets.load_iris().data, 3),
     "wine": lambda: (datasets.load_wine().data, 3),

@@ -13,13 +13,14 @@ from functools import lru_cache
 
 import cases_images
 import cases_in_memory
+import cases_inputs
 import cases_on_disk
 import pytest
 from settings import SCALE, TURNS
 
 from softmeans.benchmark.timing import settle
 
-JOBS = cases_in_memory.JOBS + cases_images.JOBS + cases_on_disk.JOBS
+JOBS = cases_in_memory.JOBS + cases_images.JOBS + cases_on_disk.JOBS + cases_inputs.JOBS
 TURN_SECONDS = 0.15 * min(SCALE, 1)
 MOST_CALLS = 200  # in one turn
 SLOW_SECONDS = 1.5  # a call that takes longer gets no further turn
