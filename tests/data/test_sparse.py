@@ -11,7 +11,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 import softmeans
-from softmeans import FuzzyCMeans, GustafsonKessel, KMeans, PossibilisticCMeans
+from softmeans import (
+    FuzzyCMeans,
+    GustafsonKessel,
+    KMeans,
+    PolynomialCMeans,
+    PossibilisticCMeans,
+    SoftKMeans,
+)
 
 
 def documents(n=300, words=60, topics=3, seed=0):
@@ -122,6 +129,37 @@ def test_validity_select_and_partial_fit_take_sparse_rows():
     for start in range(0, 300, 50):
         online.partial_fit(X[start : start + 50])
     assert adjusted_rand_score(TOPICS, online.predict(X)) == 1
+
+
+@pytest.mark.parametrize("metric", [pytest.param("euclidean", marks=pytest.mark.slow), "cosine"])
+def test_every_method_on_each_backend_gives_what_the_array_does(backend_name, metric):
+    def results(rows, backend):
+        given = {"m": 1.3, "metric": metric, "backend": backend, "tol": 1e-7}
+        model = FuzzyCMeans(3, init=START, **given)
+        distances = model.fit_transform(rows)
+        assert model.backend_ == backend
+        chosen = softmeans.select(rows, [2, 3, 4], **given)
+        online = FuzzyCMeans(3, init=START, **given).partial_fit(rows[:50]).partial_fit(rows[50:70])
+        return (
+            *(distances, model.predict(rows), model.predict_proba(rows), model.score(rows)),
+            model.top_memberships(rows, 2).toarray(),
+            list(softmeans.validity(model, rows).values()),
+            chosen.best_model.predict_proba(rows),
+            online.cluster_centers_,
+        )
+
+    pairs = zip(results(X[:90], backend_name), results(X[:90].toarray(), "cpu"), strict=True)
+    for found, want in pairs:
+        np.testing.assert_allclose(found, want, atol=1e-5, equal_nan=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [SoftKMeans(3, temperature=2), PolynomialCMeans(3, beta=0.3)])
+def test_other_rules_on_each_backend_give_what_the_array_does(backend_name, model):
+    model.set_params(init=START, solver="bezdek", tol=0, max_iter=3, backend="cpu")
+    want = model.fit(X.toarray()).predict_proba(X.toarray())
+    found = model.set_params(backend=backend_name).fit(X).predict_proba(X)
+    np.testing.assert_allclose(found, want, atol=1e-10, equal_nan=False)
 
 
 def test_memory_is_of_the_order_of_the_centres(tmp_path):

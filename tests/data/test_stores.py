@@ -36,13 +36,8 @@ def cells(form, backed):
         data = importorskip("anndata").AnnData(form(X))
         if not backed:
             return data
-        file = importorskip("h5py").File(folder / "x.h5ad", "w")
-        importorskip("anndata").io.write_elem(file, "X", data.X)
-        return (
-            file["X"]
-            if form is np.asarray
-            else importorskip("anndata").io.sparse_dataset(file["X"])
-        )
+        data.write_h5ad(folder / "x.h5ad")
+        return importorskip("anndata").read_h5ad(folder / "x.h5ad", backed="r")
 
     return make
 
@@ -56,6 +51,7 @@ STORES = {
     "lazy-frame": lambda folder: importorskip("polars").from_arrow(table(X)).lazy(),
     "anndata": cells(np.asarray, False),
     "anndata-sparse": cells(sparse.csr_matrix, False),
+    "anndata-backed": cells(np.asarray, True),
     "anndata-backed-csr": cells(sparse.csr_matrix, True),
     "anndata-backed-csc": cells(sparse.csc_matrix, True),
 }

@@ -22,6 +22,7 @@ DIFFERENCES = {
     "test_score_max_iter",
     "test_warning_elkan_1_cluster",
 }
+SPIES_ON_ITS_OWN_KERNEL = "test_kmeans_blas_limited_in_openmp_loop"
 PRIVATE = "object has no attribute '_"
 
 
@@ -33,7 +34,7 @@ def test_the_tests_of_scikit_learn_pass():
         for case, outcome in outcomes.items()
         if outcome not in ("passed", "skipped") and PRIVATE not in outcome
     }
-    assert failed <= DIFFERENCES
+    assert failed <= DIFFERENCES | {SPIES_ON_ITS_OWN_KERNEL}
     assert list(outcomes.values()).count("passed") > 100
 
 
