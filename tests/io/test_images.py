@@ -243,6 +243,24 @@ def test_a_pillow_image_in_lab():
     assert found.centers[0, 2] < -50 and found.centers[1, 1] > 50 and found.centers[2, 1] < -50
 
 
+@pytest.mark.parametrize(("name", "lost"), [("a.hdr", "a.img"), ("a.img", "a.hdr")])
+def test_half_of_a_pair_is_not_called_damaged(name, lost, tmp_path):
+    nibabel.Nifti1Pair(VOLUME, AFFINE).to_filename(name)
+    (tmp_path / lost).unlink()
+    assert f"{lost[1:]} beside it" in run(f"{name} -c 3", status=1)
+
+
+@pytest.mark.parametrize("name", ["minc1_4d.mnc", "minc2_4d.mnc"])
+def test_time_is_not_space_though_minc_keeps_it_first(name):
+    pytest.importorskip("h5py")
+    path = pytest.importorskip("nibabel.testing").data_path / name
+    run(f"{path} -c 2 --out labels.nii")
+    scan, labels, image = nibabel.load(path), nibabel.load("labels.nii"), read_image(path)
+    np.testing.assert_array_equal(image.values, np.moveaxis(scan.dataobj, 0, -1))
+    np.testing.assert_allclose(labels.affine, scan.affine)
+    assert labels.shape == (10, 20, 20) and image.pixel_size == ("volumes_ml", 0.008)
+
+
 @pytest.mark.parametrize("name", ["a.gif", "a.dcm", "a.nrrd"])
 def test_another_format_is_not_called_damaged(name):
     Image.fromarray(GREY).save(name, "GIF")

@@ -93,6 +93,7 @@ SCENES = {
     "world file": with_world_file,
     "cloud optimised": lambda: with_nodata("a.tif", "uint16", 0, driver="COG", blocksize=32),
     "ERDAS": lambda: with_nodata("a.img", "uint8", 0, driver="HFA"),
+    "ENVI": lambda: with_nodata("a.img", "int16", -9999, driver="ENVI", interleave="bil"),
     "VRT": as_vrt,
     "a file per band": lambda: [
         write(f"b{i}.tif", (band * (VALID | (i != 1)))[None], "uint16", nodata=0)
@@ -268,6 +269,11 @@ def with_a_bad_tile():
     return "a.tif"
 
 
+def envi_cut_short():
+    Path(write("a.img", BANDS, driver="ENVI")).write_bytes(Path("a.img").read_bytes()[:-900])
+    return "a.img"
+
+
 ELSEWHERE = {"transform": rasterio.Affine(30, 0, 5e5 + 30, 0, -30, 4e6)}
 MISTAKES = {
     "same ground": lambda: [write("a.tif", BANDS), write("b.tif", BANDS, **ELSEWHERE)],
@@ -277,6 +283,7 @@ MISTAKES = {
     "complex numbers": lambda: write("a.tif", BANDS, "complex64"),
     r"\(0, 51\) is infinite": lambda: write("a.tif", np.where(VALID, BANDS, np.inf), "float32"),
     "damaged": cut_short,
+    "fewer than its 21,000 bytes": envi_cut_short,
     "is damaged": with_a_bad_tile,
     "never overwritten": lambda: [write("a.tif", BANDS), write("labels.tif", BANDS)],
 }

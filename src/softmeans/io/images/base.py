@@ -64,6 +64,8 @@ def decoding(path: StrPath) -> Iterator[None]:
         raise
     except Refusal as error:
         raise ValueError(f"{path} {error}") from None
+    except FileNotFoundError as error:  # as when a header was copied without its voxels
+        raise ValueError(f"{path} needs {error.filename} beside it, which is missing.") from None
     except Exception as error:  # each decoder has its own errors, of many kinds, for a bad file
         raise ValueError(
             f"Cannot read {path}: it is damaged, or is not the kind of file that its name says "

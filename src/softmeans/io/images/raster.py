@@ -36,16 +36,29 @@ _TAGS = (33922, 34264, 34735, 42113, 50844)  # tie points, matrix, keys, nodata,
 def is_raster(path: Path) -> bool:
     """Whether a file has a place on the earth, nodata or a mask band, which only GDAL reads."""
     suffix = suffix_of(path)
-    if suffix == ".img":  # ERDAS's, unless it is half of an Analyze pair
-        return not any(path.with_suffix(end).exists() for end in (".hdr", ".HDR"))
     if suffix not in TIFF:
-        return suffix in DRIVERS
+        return _driver(path) is not None
     beside = [path.with_suffix(end) for end in (".tfw", ".TFW", ".wld")]
     if any(file.exists() for file in (*beside, Path(f"{path}.msk"), Path(f"{path}.aux.xml"))):
         return True
     with decoding(path), require("tifffile", "images").TiffFile(path) as tiff:
         tags = tiff.pages.first.tags
         return any(tag in tags for tag in _TAGS) or any(page.is_mask for page in tiff.pages[1:2])
+
+
+def _driver(path: Path) -> str | None:
+    """An .img file is ERDAS's or ENVI's, or else half of an Analyze pair, which is a scan."""
+    if suffix_of(path) != ".img" or _starts_with(path, b"EHFA"):
+        return DRIVERS.get(suffix_of(path))
+    headers = path.with_suffix(".hdr"), path.with_suffix(".HDR"), Path(f"{path}.hdr")
+    return "ENVI" if any(_starts_with(header, b"ENVI") for header in headers) else None
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(magic)) == magic
 
 
 @contextmanager
@@ -68,7 +81,7 @@ def open_raster(paths: Sequence[Path], grid: Grid | None = None) -> Iterator["Ra
         for path in paths:
             watch = Watch(path)
             with decoding(path):
-                dataset = rasterio.open(path.absolute(), driver=DRIVERS[suffix_of(path)])
+                dataset = rasterio.open(path.absolute(), driver=_driver(path))
                 files.append(_File(stack.enter_context(dataset), watch))
         yield Raster(files, grid)
 
@@ -134,12 +147,22 @@ def _holds_data(dataset: Any, band: int) -> bool:
     return len(counts) > MOST_OPACITIES and bool(counts.max() < counts.sum() / 2)
 
 
+def _check_whole(dataset: Any) -> None:
+    """GDAL would fill an ENVI raster that was cut short with zeros."""
+    header, pixel_bytes = dataset.tags(ns="ENVI"), sum(np.dtype(t).itemsize for t in dataset.dtypes)
+    promised = int(header.get("header_offset", 0)) + dataset.width * dataset.height * pixel_bytes
+    if header.get("file_compression") != "1" and Path(dataset.name).stat().st_size < promised:
+        raise EOFError(f"it holds fewer than its {promised:,} bytes")
+
+
 class _File:
     """The bands of one file, without alpha, and in their true units or their palette's colours."""
 
     def __init__(self, dataset: Any, watch: Watch) -> None:
         if dataset.subdatasets or not dataset.count:
             raise Refusal("holds several rasters. Save them as the bands of one, or one per file.")
+        if dataset.driver == "ENVI":
+            _check_whole(dataset)
         self.dataset, self.watch, self.grid = dataset, watch, Grid.of(dataset)
         kinds = dict(zip(dataset.indexes, (kind.name for kind in dataset.colorinterp), strict=True))
         self._alphas = [band for band in kinds if kinds[band] == "alpha"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans.extras import require
-from softmeans.io.images.base import NIFTI, Image, Refusal, check_size, metric_size
+from softmeans.io.images.base import NIFTI, Image, Refusal, check_size, metric_size, suffix_of
 
 SUFFIXES = (
     *(*NIFTI, ".nii.bz2", ".mgh", ".mgz", ".mnc", ".mnc.gz"),
@@ -21,8 +21,16 @@ def is_nibabel(image: Any) -> bool:
 
 
 def read_volume(path: Path) -> Image:
+    nibabel = require("nibabel", "images")
     try:
-        image = require("nibabel", "images").load(path, mmap=False)
+        image = nibabel.load(path, mmap=False)
+    except nibabel.filebasedimages.ImageFileError:
+        if not suffix_of(path).startswith((".img", ".hdr")):
+            raise
+        raise Refusal(
+            "has no header that can be read. A scan needs its .hdr beside its .img; of an ENVI "
+            "raster, give the .img."
+        ) from None
     except ModuleNotFoundError as error:  # MINC 2 is HDF5
         raise Refusal(f"needs {error.name} to be read. Run: pip install {error.name}") from None
     if not is_nibabel(image):
@@ -36,7 +44,10 @@ def from_nibabel(image: Any) -> Image:
     colour = values.dtype.names is not None
     if colour:
         values = np.stack([values[name] for name in "RGB"], axis=-1)
-    space, header = image.shape[:3], _nifti_header(image)
+    axes = _axes_of_space(image)
+    values = np.moveaxis(values, axes, range(len(axes)))
+    space = values.shape[: len(axes)]
+    header = _nifti_header(image, space)
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
     return Image(
         values.reshape(*space, -1, order="A"),
@@ -47,11 +58,18 @@ def from_nibabel(image: Any) -> Image:
     )
 
 
-def _nifti_header(image: Any) -> Any:
+def _axes_of_space(image: Any) -> list[int]:
+    """MINC keeps time first, as a rule, and only its axes' names tell."""
+    if minc := getattr(image.dataobj, "minc_file", None):
+        return [axis for axis, name in enumerate(minc._dim_names) if name.endswith("space")]
+    return list(range(len(image.shape[:3])))
+
+
+def _nifti_header(image: Any, shape: tuple[int, ...]) -> Any:
     nibabel = require("nibabel", "images")
     if isinstance(image.header, nibabel.Nifti1Header):
         return image.header
-    blank = np.broadcast_to(np.uint8(0), image.shape[:3])
+    blank = np.broadcast_to(np.uint8(0), shape)
     return nibabel.Nifti1Image(blank, image.affine).header
 
 
