@@ -231,3 +231,5 @@ def test_an_image_in_other_units_than_the_model_gets_a_warning(factor):
     image = LEVELS[tissues((20, 20))]
     with pytest.warns(UserWarning, match="If the units differ"):
         segment(image * factor, model=segment(image, 3))
+    with pytest.warns(UserWarning, match="in channel 1 .* If the units differ"):
+        segment([image, image * factor], model=segment([image, image], 3))

@@ -97,11 +97,16 @@ class Request:
             return
         rows = values[sample_positions(inside, UNITS_PIXELS)].astype(np.float64)
         (low, high), centers = np.quantile(rows, [0.01, 0.99], axis=0), self.model.centers
-        if ((high < centers.min(axis=0)) | (low > centers.max(axis=0))).all():
+        apart = (high < centers.min(axis=0)) | (low > centers.max(axis=0))
+        # Colours and bands change their unit together, and separate scans one at a time.
+        if apart.all() or (apart.any() and self.params.column_scales is not None):
+            k, several = int(apart.argmax()), len(apart) > 1
             warnings.warn(
-                f"The image's values run from {low.min():g} to {high.max():g}, and the model's "
-                f"centres from {centers.min():g} to {centers.max():g}. If the units differ, "
-                "convert the image, or fit the model with bias, which adapts to each image's gain.",
+                f"The image's values{f' in channel {k}' * several} run from {low[k]:g} to "
+                f"{high[k]:g}, and the model's centres from {centers[:, k].min():g} to "
+                f"{centers[:, k].max():g}.{' Check the order of the channels.' * several} "
+                "If the units differ, convert the image, or fit the model with bias, which adapts "
+                "to each image's gain.",
                 stacklevel=4,
             )
 
