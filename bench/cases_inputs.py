@@ -81,7 +81,7 @@ def stores():
         "Zarr": zarr,
         "xarray over Dask": xarray_over_dask,
     }
-    ours = {"a sweep": lambda store, seed: sweep_over(store)}
+    ours = {"a sweep": lambda store, seed: sweep_over(store, "128MB")}
     return jobs("stores", cases, ours, {"the store's own read": read})
 
 

@@ -157,9 +157,9 @@ def large():
     return jobs("large", cases, ours, judge=peaks)
 
 
-def sweep_over(data):
+def sweep_over(data, memory_limit=0):
     state = make_state(plain_frame(D, np.float32), blobs(C, D, C).astype(np.float64), 2.0)
-    engine = open_engine(data, None, Params(C, m=2, memory_limit=0, **ON_CPU))
+    engine = open_engine(data, None, Params(C, m=2, memory_limit=memory_limit, **ON_CPU))
     # A lambda travels to Dask's workers by value; they cannot import this module.
     return partial(engine.total, lambda backend, block: backend.sweep(block, state))
 

@@ -12,7 +12,13 @@ from statistics import geometric_mean, median
 from settings import ROOT
 
 BUSY_CORES = 0.1  # other work beyond this slows the peers' OpenMP threads far more than ours
-IN_SECONDS = {"many", "cli", "large", "rasters"}  # the other tables are in milliseconds
+IN_SECONDS = {
+    "many",
+    "sparse-fit",
+    "cli",
+    "large",
+    "rasters",
+}  # the other tables are in milliseconds
 WITH_MEANS = {"few", "many", "tiny", "iteration", "models", "family", "ellipsoids", "dropin"}
 
 
