@@ -11,6 +11,8 @@ from scipy import sparse
 
 import softmeans
 from softmeans import FuzzyCMeans
+from softmeans.data import open_source
+from softmeans.params import Params
 
 X = blobs().clip(0)
 
@@ -55,6 +57,7 @@ STORES = {
     "anndata-backed-csr": cells(sparse.csr_matrix, True),
     "anndata-backed-csc": cells(sparse.csc_matrix, True),
 }
+IN_MEMORY = "anndata", "anndata-sparse"
 
 
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
@@ -67,6 +70,13 @@ def test_every_store_gives_the_fit_of_the_array(make, tmp_path, small_blocks):
     assert_array_equal(found.predict(store), want.labels_)
     assert_allclose(found.predict_proba(store), want.predict_proba(X), atol=1e-6)
     assert softmeans.validity(found, store) == pytest.approx(softmeans.validity(want, X), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in STORES if name not in IN_MEMORY])
+def test_no_store_is_loaded_whole(name, tmp_path, small_blocks):
+    source = open_source(STORES[name](tmp_path), Params(3), None, repeated=True)
+    lengths = [len(rows) for rows in source.read()]
+    assert sum(lengths) == len(X) and max(lengths) <= len(X) / 2
 
 
 class Store:

@@ -15,7 +15,7 @@ from softmeans.values import Array
 PROBE_ROWS = 1024  # enough to show the size of a sparse row
 BLOCKS_IN_HAND = 4  # one being computed, the next, and the store's own copies while it decodes
 LEAST_BLOCK_BYTES = 1 << 20
-_IN_MEMORY_MARKS = ("__dlpack__", "__arrow_c_stream__", "iloc", "cast")
+_IN_MEMORY_MARKS = ("__dlpack__", "columns", "iloc", "cast")
 
 
 def is_store(data: Any) -> bool:
