@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from grids import clusters, count_found
+from grids import clusters, count_found, on_grid
 from large_data import blobs, table
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -81,6 +81,17 @@ def test_sorted_rows_end_within_five_percent_across_saving(model, order, tmp_pat
 
     objective = oracle.one_pass(x, online.cluster_centers_, online.m_).objective
     assert objective <= 1.05 * clone(model).fit(x).objective_
+
+
+@pytest.mark.filterwarnings("ignore:Clusters merged")
+@on_grid([2, 30], [3, 15], [3, 10], ["cluster", "column"], [1, 1.5], quick=2, share=0.95)
+def test_any_order_ends_within_five_percent(d, count, gap, order, m, seed):
+    sizes = np.random.default_rng(seed).dirichlet([2] * count) * 20_000
+    x, truth = clusters(sizes.astype(int) + 20, d, gap, seed)
+    x = x[np.argsort(truth if order == "cluster" else x[:, 0])]
+    model = FuzzyCMeans(count, m=m, random_state=seed)
+    objective = oracle.one_pass(x, learn(clone(model), x, 1000).cluster_centers_, m).objective
+    return objective <= 1.05 * model.fit(x).objective_
 
 
 @pytest.mark.parametrize("batch_rows", [250, 3000])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from grids import clusters, count_found, fitted, on_grid
 from scipy.spatial.distance import pdist
+from scipy.stats import zscore
 from sklearn.datasets import load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
 
@@ -15,6 +16,22 @@ def test_noise_has_no_confident_members(n, d, count, kind, seed):
     x = getattr(np.random.default_rng(seed), kind)(size=(n, d))
     model = fitted(FuzzyCMeans(count, random_state=seed), x)[0]
     return model.m_ > 1 and (model.predict_proba(x).max(axis=1) > 0.7).mean() < 0.01
+
+
+@on_grid([24, 60], [100, 2000], [2, 4, 8], quick=4, share=0.9)
+def test_noise_with_more_columns_than_rows_shows_no_clusters(n, d, count, seed):
+    x = np.random.default_rng(seed).normal(size=(n, d))
+    model, said = fitted(FuzzyCMeans(count, random_state=seed), x)
+    return "shows no clusters" in said and model.predict_proba(x).max() < 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_genes_show_no_clusters_and_real_ones_do(seed, shared_data):
+    real = np.genfromtxt(shared_data / "wild/yeast_cdc28.txt", delimiter="\t", skip_header=2)[:, 1:]
+    real = zscore(real, axis=1, nan_policy="omit")
+    model = FuzzyCMeans(16, random_state=seed)
+    assert not fitted(model, real)[1]
+    assert "shows no clusters" in fitted(model, np.random.default_rng(0).permuted(real, axis=1))[1]
 
 
 @on_grid([240, 2400, 12_000], [2, 8, 40, 300], [3, 12], [6, 12], quick=8, share=0.95)

@@ -25,6 +25,7 @@ FEW_CLUSTERS = 32  # with more, a descent that is abandoned costs too much
 # work. For many it is one that will, though each centre is also drawn to all of the others.
 HOPEFUL, SAFE = 0.5, 2.0
 CLOUD_MARGIN = 0.95  # at a cloud's very limit, its centres take for ever to meet
+DRAWN_IN = 1 / 16  # of their offsets from its middle, at which the pieces of a cloud start
 CLEAR_CONTRAST = 3  # no cloud, of any shape, has pieces this far apart
 
 
@@ -34,6 +35,7 @@ class Attempt(NamedTuple):
     m: float
     least_separation: float = 0.0  # squared, throughout
     n_distinct: int = 0  # centres, at its end
+    start: State | None = None  # in the place of the hard fit
 
 
 def softest_run(
@@ -47,9 +49,9 @@ def softest_run(
 
     `resumed` is where an earlier call had got to in the last stage.
     """
-    for m, least, n_distinct in _attempts(problem, hard):
+    for m, least, n_distinct, start in _attempts(problem, hard):
         if resumed is None:
-            run = descend(stages, problem.softened(hard, m), observer, least)
+            run = descend(stages, problem.softened(start or hard, m), observer, least)
         elif m > resumed.m:
             continue
         else:  # `descend` halves the least separation after its first stage
@@ -96,7 +98,7 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     floor = min(floor, softest_m := candidates[0])
     candidates = tuple(m for m in candidates if m > floor)
 
-    clouds = _clouds(partition)
+    clouds, start = _clouds(problem, partition), None
     n_clouds = len(np.unique(clouds))
     if n_clouds == count:
         exponent = partition.least_exponent * (HOPEFUL if count <= FEW_CLUSTERS else SAFE)
@@ -109,15 +111,21 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
         # would not form. As in the mean-field Potts model, that goes on as if the rows were fewer.
         n_rows = problem.survey.n_positive * min((1 + 1.5 * math.log(count)) / count, 1)
         floor = min(max(floor, least_m(n_rows, partition.n_columns)), softest_m)
-    yield Attempt(floor)
+        if floor < softest_m and not hard.n_fixed:  # and a centre on a lone row holds at any m
+            middle = partition.joined(clouds).centers
+            start = hard.moved(hard.geometry.normalize(middle + DRAWN_IN * (hard.centers - middle)))
+    yield Attempt(floor, start=start)
 
 
-def _clouds(partition: Partition) -> NDArray[np.intp]:
-    """As `Partition.clouds`, but where a few clusters are all close, look for halves alone."""
+def _clouds(problem: Problem, partition: Partition) -> NDArray[np.intp]:
+    """As `Partition.clouds`, and then again on those clouds, which may be pieces of one too."""
     clouds = partition.clouds()
-    if len(np.unique(clouds)) == len(clouds) <= FEW_CLUSTERS:
-        return partition.clouds(HALVES_CONTRAST)
-    return clouds
+    if len(np.unique(clouds)) == len(clouds) <= FEW_CLUSTERS:  # all are close: look for halves
+        clouds = partition.clouds(HALVES_CONTRAST)
+    names, numbers = np.unique(clouds, return_inverse=True)
+    if not 1 < len(names) < len(clouds):
+        return clouds
+    return _clouds(problem, Partition.of(problem.samples[0], partition.joined(clouds)))[numbers]
 
 
 def least_m(n_rows: float, n_columns: int) -> float:
@@ -137,7 +145,7 @@ def count_supported(problem: Problem, state: State, hard: State, merged: bool) -
     count = len(hard.centers)
     # A surplus centre need not merge: it can also settle between the clusters.
     if merged or (count <= FEW_CLUSTERS and state.m < state.rule.m_candidates[0]):
-        count = len(np.unique(_clouds(Partition.of(problem.samples[0], hard))))
+        count = len(np.unique(_clouds(problem, Partition.of(problem.samples[0], hard))))
     return min(count, _count_distinct(state, hard)) if merged else count
 
 

@@ -87,6 +87,7 @@ class Partition:
         shares = self.shares[members] / self.shares[members].sum()
         offsets = self.state.geometry.squared_distance(centers, shares @ centers)
         variance = shares @ (self.spreads[members] + offsets) / self.n_columns
+        variance *= sizes.sum() / (sizes.sum() - 1)  # Bessel's; it counts where D far exceeds n
         normal, tails = NormalDist(), shares.clip(1e-12, 1 - 1e-12)
         picked = np.array([normal.pdf(normal.inv_cdf(share)) / share for share in tails])
         chance = np.sqrt(self.n_columns * (1 / sizes - 1 / sizes.sum()))
