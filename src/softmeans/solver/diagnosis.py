@@ -14,7 +14,7 @@ from softmeans.solver import passes, softness
 from softmeans.solver.loop import Point, Run
 from softmeans.solver.prepare import Problem
 from softmeans.solver.starts import Start
-from softmeans.solver.structure import MOST_CLOUD_CONTRAST, Partition, negligible
+from softmeans.solver.structure import MOST_CLOUD_CONTRAST, negligible
 from softmeans.solver.survey import TooFewRows
 from softmeans.values import Block, State
 
@@ -147,7 +147,7 @@ def _has_clusters(problem: Problem, count: int) -> bool:
         hard = Start(problem, count).hard
     except TooFewRows:
         return False
-    return Partition.of(problem.samples[0], hard).least_contrast > MOST_CLOUD_CONTRAST
+    return problem.partition_of(hard).least_contrast > MOST_CLOUD_CONTRAST
 
 
 def _rows_in(

@@ -1,7 +1,8 @@
 """All that a fit learns about the data before it iterates: its survey, frame and samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from softmeans.solver import passes, sampling, shortlists
 from softmeans.solver.frame import choose_frame
 from softmeans.solver.sampling import Sample
 from softmeans.solver.seeding import greedy_centers
+from softmeans.solver.structure import Partition
 from softmeans.solver.survey import Survey, require_distinct_rows, require_every_column, survey_all
 from softmeans.values import State
 
@@ -91,6 +93,11 @@ class Problem:
         """Raise ValueError unless there are this many distinct rows."""
         geometry, some = self.blank.geometry, self.pilot.counted_rows()
         require_distinct_rows(self.engine, self.survey.n_rows, some, n_clusters, geometry)
+
+    @cached_property
+    def partition_of(self) -> Callable[[State], Partition]:
+        """Gives a hard fit's clusters in the first sample, which is measured once for each fit."""
+        return cache(partial(Partition.of, self.samples[0]))
 
     @cached_property
     def merged(self) -> Sample | None:

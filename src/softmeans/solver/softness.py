@@ -91,7 +91,7 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     if count <= FEW_CLUSTERS:  # most fits end here
         yield Attempt(tried := candidates[0], least)
 
-    partition = Partition.of(problem.samples[0], hard)
+    partition = problem.partition_of(hard)
     floor = candidates[-1]
     if partition.least_contrast < CLEAR_CONTRAST:
         floor = max(floor, least_m(problem.survey.n_positive, partition.n_columns))
@@ -125,7 +125,7 @@ def _clouds(problem: Problem, partition: Partition) -> NDArray[np.intp]:
     names, numbers = np.unique(clouds, return_inverse=True)
     if not 1 < len(names) < len(clouds):
         return clouds
-    return _clouds(problem, Partition.of(problem.samples[0], partition.joined(clouds)))[numbers]
+    return _clouds(problem, problem.partition_of(partition.joined(clouds)))[numbers]
 
 
 def least_m(n_rows: float, n_columns: int) -> float:
@@ -145,7 +145,7 @@ def count_supported(problem: Problem, state: State, hard: State, merged: bool) -
     count = len(hard.centers)
     # A surplus centre need not merge: it can also settle between the clusters.
     if merged or (count <= FEW_CLUSTERS and state.m < state.rule.m_candidates[0]):
-        count = len(np.unique(_clouds(problem, Partition.of(problem.samples[0], hard))))
+        count = len(np.unique(_clouds(problem, problem.partition_of(hard))))
     return min(count, _count_distinct(state, hard)) if merged else count
 
 
