@@ -27,7 +27,8 @@ PRIVATE = "object has no attribute '_"
 
 
 @pytest.mark.slow
-def test_the_tests_of_scikit_learn_pass():
+def test_the_tests_of_scikit_learn_pass(monkeypatch):
+    monkeypatch.setenv("SKLEARN_RUN_FLOAT32_TESTS", "1")
     outcomes = run_borrowed("sklearn.cluster.tests.test_k_means", {"KMeans": "softmeans.KMeans"})
     failed = {
         case.partition("[")[0]
@@ -35,7 +36,7 @@ def test_the_tests_of_scikit_learn_pass():
         if outcome not in ("passed", "skipped") and PRIVATE not in outcome
     }
     assert failed <= DIFFERENCES | {SPIES_ON_ITS_OWN_KERNEL}
-    assert list(outcomes.values()).count("passed") > 100
+    assert list(outcomes.values()).count("passed") > 140
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
