@@ -55,15 +55,18 @@ def rows_of_columns(table: pa.Table | pa.RecordBatch, dtype: np.dtype[Any]) -> N
 
 
 def rows_of_lists(
-    column: pa.Array, width: int, dtype: np.dtype[Any], locate: Callable[[int], str]
+    column: pa.Array, width: int, dtype: np.dtype[Any], locate: Callable[[int], str], way: str = ""
 ) -> NDArray[Any]:
-    """Return a column of lists as (n, width) rows. `locate` names a row of the column."""
+    """Return a column of lists as (n, width) rows. `locate` names a row of the column.
+
+    An error ends with `way`, which is another way out.
+    """
     lengths = _lengths(column)
     for row in np.flatnonzero((lengths != width) | (lengths == 0))[:1]:
         found = f"has {lengths[row]} values, and others have {width}" if width else "is empty"
         raise ValueError(
             f"{locate(row)}: the list {found}. "
-            f"Every row needs a list of the same length; correct or remove this one."
+            f"Every row needs a list of the same length; correct or remove this one{way}."
         )
     values = pc.list_flatten(_storage(column)).cast(pa.from_numpy_dtype(dtype), False)
     return values.to_numpy(zero_copy_only=False).reshape(len(column), width)

@@ -1,5 +1,6 @@
 """A table in Parquet files."""
 
+import shlex
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -146,7 +147,8 @@ class ParquetTable(StoredTable):
             def locate(row: int) -> str:
                 return f"{self.locate(first + row)}, column {quoted(name)}"
 
-            return arrow.rows_of_lists(batch[name], self._widths[name], dtype, locate)
+            way = f", or leave the column out with --exclude {shlex.quote(name)}"
+            return arrow.rows_of_lists(batch[name], self._widths[name], dtype, locate, way)
 
         def mixed(batch: pa.RecordBatch, first: int) -> NDArray[Any]:
             elements = {name: lists(name, batch, first) for name in names if name in self._widths}
