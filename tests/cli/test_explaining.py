@@ -1,5 +1,6 @@
 """From a table to clusters that can be explained: encodings, far rows, lists and the page."""
 
+import json
 import re
 from html.parser import HTMLParser
 from pathlib import Path
@@ -142,6 +143,17 @@ def test_a_column_without_a_name_is_called_the_same_everywhere(report, flags):
     assert next(iter(found["set_apart_by"][0])) == found["columns"][2] == "column_3"
     assert report("predict", "m.json", "new.csv")["far_columns"] == ["column_2"]
     assert not hasattr(softmeans.load("m.json"), "feature_names_in_")
+
+
+def test_categories_keep_their_order_when_a_model_files_keys_are_sorted(table, report):
+    table.assign(area=np.where(table.index % 2, "north", "south")).iloc[:, [0, 1, 2, 4, 5]].to_csv(
+        "t.csv", index=False
+    )
+    fitted = report("fit", "t.csv", "-c", 3, "--categorical", "channel,area", "--model", "m.json")
+    Path("s.json").write_text(json.dumps(json.loads(Path("m.json").read_text()), sort_keys=True))
+    for model in ("m.json", "s.json"):
+        found = report("predict", model, "t.csv")
+        assert (found["columns"], found["sizes"]) == (fitted["columns"], fitted["sizes"])
 
 
 def test_top_writes_the_largest_memberships(table, run):

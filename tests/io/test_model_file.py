@@ -1,4 +1,5 @@
 import dataclasses
+import hashlib
 import json
 import pickle
 from pathlib import Path
@@ -177,3 +178,17 @@ def test_any_value_in_any_place_is_refused_or_makes_a_sound_model(saved, data, v
         state = result.state
         assert state.etas.shape + state.whiteners.shape == (3, 3, 2, 2)
         np.testing.assert_array_equal(result.centers, full_result().centers)
+
+
+def test_a_file_as_written_is_checked_by_its_text(tmp_path, monkeypatch):
+    save_result(full_result(), path := tmp_path / "m.json")
+    text = path.read_text()
+    document = json.loads(text)
+    claimed = document.pop("sha256")
+    assert claimed == hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+    for edited in (text.replace('"n_iter": 7', '"n_iter": 8'), text[:-3] + ', "n_iter": 8}'):
+        (tmp_path / "edited.json").write_text(edited)
+        with pytest.raises(ValueError, match="checksum"):
+            load_result(tmp_path / "edited.json")
+    monkeypatch.delattr("softmeans.io.document.checksum")
+    assert load_result(path).n_iter == 7

@@ -20,25 +20,26 @@ FORMAT = "softmeans-model"
 VERSION = 2
 MAX_BYTES = 1_000_000_000
 
+_START, _BETWEEN, _END = b"{\n ", b",\n ", b',\n "sha256": "%b"\n}\n'
+
 Document = dict[str, Any]
 
 
 def write_document(sections: Document, path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Write a line for each section, atomically and never over one of `inputs`."""
     document = {"format": FORMAT, "version": VERSION} | sections
-    document["sha256"] = checksum(document)
-    lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in document.items())
-    text = f"{{\n{lines}\n}}\n"
+    lines = _lines(document)
+    text = _START + _BETWEEN.join(lines) + _END % _digest(lines).encode()
     if len(text) > MAX_BYTES:
         raise ValueError(f"Cannot write {path}: a model file holds at most {MAX_BYTES:,} bytes.")
     with atomic_write(path, inputs) as temporary:
-        temporary.write_text(text, encoding="ascii")
+        temporary.write_bytes(text)
 
 
 @contextmanager
 def read_document(path: StrPath) -> Iterator[Document]:
     """Give a file's JSON. An error in reading its values becomes one that names the file."""
-    document = _parse(path)
+    document, text = _parse(path)
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise ValueError(
@@ -47,8 +48,12 @@ def read_document(path: StrPath) -> Iterator[Document]:
         )
     try:
         require(type(version) is int and version >= 1, "version")
-        if document.pop("sha256") != checksum(document):
+        # Spelling millions of numbers again takes seconds, which a file as written is spared.
+        claimed = str(document.pop("sha256"))
+        text = text.removeprefix(_START).removesuffix(_END % claimed.encode())
+        if claimed != _digest(text.split(_BETWEEN)) and claimed != checksum(document):
             raise ValueError("its contents do not match its checksum")
+        del text
         yield document
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -57,10 +62,21 @@ def read_document(path: StrPath) -> Iterator[Document]:
 
 def checksum(document: Document) -> str:
     """Return a digest of the values, which white space and the order of keys do not change."""
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+    return _digest(_lines(document))
 
 
-def _parse(path: StrPath) -> Document:
+def _lines(document: Document) -> list[bytes]:
+    return [
+        json.dumps({key: part}, sort_keys=True)[1:-1].encode() for key, part in document.items()
+    ]
+
+
+def _digest(lines: list[bytes]) -> str:
+    """Hash the text that `json.dumps` makes of these sections with `sort_keys`."""
+    return hashlib.sha256(b"{%b}" % b", ".join(sorted(lines))).hexdigest()
+
+
+def _parse(path: StrPath) -> tuple[Document, bytes]:
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_BYTES:
@@ -72,7 +88,7 @@ def _parse(path: StrPath) -> Document:
         raise ValueError(f"{path} is damaged, or is not a softmeans model: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a softmeans model. Write one with softmeans.save.")
-    return document
+    return document, text
 
 
 def floats(saved: Document, key: str, shape: tuple[int | None, ...], finite: bool = True) -> Floats:

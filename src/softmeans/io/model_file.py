@@ -153,6 +153,10 @@ def _encoding(saved: Document, c: int, d: int) -> Encoding:
     require(all(isinstance(level, str) for own in levels.values() for level in own), "categories")
     n_numbers, units = d - sum(map(len, levels.values())), None
     require(n_numbers > 0, "categories")
+    if len(levels) > 1:  # a file's keys may be in any order, but its columns are not
+        marks = _columns(saved, c, d)[n_numbers:]
+        places = {name: marks.index(f"{name}={own[0]}") for name, own in levels.items() if own}
+        levels = {name: levels[name] for name in sorted(levels, key=lambda n: places.get(n, d))}
     if steps["log_units"] is not None:
         units = tuple(floats(steps, "log_units", (n_numbers,)).tolist())
         require(min(units) > 0, "log_units")

@@ -94,7 +94,7 @@ def test_parquet_list_column(load, tmp_path):
     assert_array_equal(rows(numbers), VALUES)
     assert load(path, exclude=["vector"]).names == ["score"]
     pq.write_table(pa.table({"vector": [[1.0, 2.0], [3.0], [4.0, 5.0, 6.0]]}), path)
-    with pytest.raises(ValueError, match='row 1, column "vector": the list has 1 .*exclude vector'):
+    with pytest.raises(ValueError, match=r'row 1, column "vector": .*has 1 .*--exclude vector'):
         load(path)
 
 
