@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import inputs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -96,6 +97,10 @@ def write_csv(path):
             writer.write(pa.record_batch(list(shifted.T), schema=schema))
 
 
+def write_words(path):
+    np.save(path, inputs.words()[:: round(1 / SCALE)])
+
+
 def cli():
     command = partial(python, "-m", "softmeans")
     fit_penguins = command("fit", "{path}", "-c", "{c}", "--scale", "zscore")
@@ -112,7 +117,16 @@ def cli():
     short = {"fit": fit_penguins, "the first fit ever": first_ever, "--help": command("--help")}
     ours = {"fit --out": command("fit", "{path}", "-c", "{c}", "--out", "out.csv")}
     theirs = {"pyarrow": python("-c", PYARROW)}
-    return jobs("cli", small, short, judge=peaks) + jobs("cli", large, ours, theirs, peaks)
+    words = {
+        "250,037 words": partial(written, "words.npy", write_words, max(int(10_000 * SCALE), 2))
+    }
+    outputs = "--out", "out.parquet", "--model", "model.json"
+    many = command("fit", "{path}", "-c", "{c}", "--algorithm", "kmeans", "--top", "1", *outputs)
+    return (
+        jobs("cli", small, short, judge=peaks)
+        + jobs("cli", large, ours, theirs, peaks)
+        + jobs("cli", words, {"k-means, C = 10,000": many}, judge=peaks)
+    )
 
 
 def n_rows(gigabytes):
