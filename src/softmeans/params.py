@@ -80,6 +80,11 @@ class Params:
         return models.rule_named((self.classic and algorithm.classic_rule) or algorithm.rule)
 
     @property
+    def title(self) -> str:
+        """The model's name, to begin a message with."""
+        return models.ALGORITHMS[self.algorithm].title
+
+    @property
     def given_m(self) -> float | None:
         """The m that the user or the algorithm has fixed, or None if the fit is to choose it."""
         return models.ALGORITHMS[self.algorithm].m if self.m == "auto" else float(self.m)

@@ -152,8 +152,8 @@ assert "numpy" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "fcm|kmeans|pcm|gk|equal" in done.stdout
-    assert "euclidean|cosine|manhattan|unit" in done.stdout
+    assert "fcm|kmeans|pcm|gk|soft|polynomial|gg|equal" in done.stdout
+    assert "euclidean|cosine|manhattan|correlation|unit" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from softmeans import models
 from softmeans.data.rows import Rows
 from softmeans.models.base import HardFit
 from softmeans.params import Params
@@ -35,7 +34,7 @@ def from_centers(centers: Floats, params: Params, columns: tuple[str, ...] | Non
     geometry, rule, (count, d) = params.geometry, params.rule, centers.shape
     if geometry.arrays or rule.arrays:
         raise ValueError(
-            f"{models.ALGORITHMS[params.algorithm].title} learns more of each cluster than its "
+            f"{params.title} learns more of each cluster than its "
             "centre. Fit it with fixed_centers=centers instead."
         )
     if params.noise_distance == "auto":

@@ -8,7 +8,7 @@ import numpy as np
 
 from softmeans.backends import Backend
 from softmeans.backends.dispatch import device_of, on_device
-from softmeans.data.rows import Rows
+from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
 from softmeans.models.base import hardened
 from softmeans.solver import passes
@@ -46,8 +46,9 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
             if output == "labels":  # what is left are undefined rows of weight 0
                 found[found == INVALID] = 0
         if output == "labels" and state.missing:
-            empty = Rows(block.rows, backend).all_missing()
-            if empty is not None:
+            # The labels are where the rows are, which may be the host.
+            holder = HOST if isinstance(found, np.ndarray) else backend
+            if (empty := Rows(block.rows, holder).all_missing()) is not None:
                 found[empty] = NOISE
         return found if output == "labels" else found.astype(dtype, copy=False)
 

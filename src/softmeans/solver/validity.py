@@ -41,7 +41,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
     count, frame = len(state.centers), state.frame
     whole = hardened(_plain(state)).selected([0])
     sums, stats, whole_stats = engine.total(partial(_index_sums, state, whole))
-    weight, squares, entropy = sums
+    weight, squares, surprisal = sums
     coefficient = float(squares / weight)
 
     mean = frame.outward(whole.geometry.update(whole, whole_stats)[0].centers)
@@ -52,7 +52,7 @@ def indices(engine: Engine, state: State, sample: Sample) -> dict[str, float]:
     several = count > 1
     return {
         "partition_coefficient": coefficient,
-        "partition_entropy": float(entropy / weight) + 0.0,
+        "partition_entropy": float(surprisal / weight) + 0.0,
         "modified_partition_coefficient": (
             1 - count / (count - 1) * (1 - coefficient) if several else math.nan
         ),

@@ -75,7 +75,17 @@ def test_narrower_vectors(processor):
 
 def test_an_unknown_metric_is_refused():
     block, state = make_case((5, 3, 2), np.float32, 2)
-    fields = ["frame", "centers", "m", "noise", "missing", "rule_name", "etas", "whiteners"]
+    fields = [
+        "frame",
+        "centers",
+        "m",
+        "softness",
+        "noise",
+        "missing",
+        "rule_name",
+        "etas",
+        "whiteners",
+    ]
     unknown = SimpleNamespace(metric="taxicab", **{name: getattr(state, name) for name in fields})
     with pytest.raises(ValueError, match="no kernel for the metric 'taxicab'"):
         CpuBackend(1).sweep(block, unknown)

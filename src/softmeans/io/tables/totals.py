@@ -73,15 +73,21 @@ class Totals:
                 sums = np.nancumsum(values[at + 1 :][: _MOST_ROWS if at else None], axis=0)
                 heads.append(at)
                 at += 2 + max(_equal_sums(sums, values[at], 1), default=count)
-            # Rows that repeat, or are numbered 1, 2, 3, also add up.
-            varied = len(heads) == 1 or np.ptp(values[heads, 1:], axis=0).all()
-            if at == count and len(heads) < 0.4 * count and varied:
+                if len(heads) == _MOST_GROUPS and not _could_be_totals(values[heads], at):
+                    break  # or a long file of repeated rows would be searched to its end
+            if at == count and _could_be_totals(values[heads], count):
                 return sorted(np.arange(count)[::step][heads])
         return []
 
     def _values(self, cells: list[pa.Array], part: slice = slice(None)) -> Floats:
         numbers = [standard(cells[i][part], self._mark).cast(pa.float64()) for i in self._summed]
         return np.column_stack([np.ones(len(numbers[0])), *map(to_numpy, numbers)])
+
+
+def _could_be_totals(heads: Floats, n_rows: int) -> bool:
+    """Rows that repeat, or are numbered 1, 2, 3, also add up."""
+    varied = len(heads) == 1 or np.ptp(heads[:, 1:], axis=0).all()
+    return bool(len(heads) < 0.4 * n_rows and varied)
 
 
 def _equal_sums(sums: Floats, row: Floats, share: float) -> list[int]:
