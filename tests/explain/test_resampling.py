@@ -24,7 +24,7 @@ def hennig(x, labels, n_resamples):
 
 
 def test_it_agrees_with_the_papers_bootstrap():
-    model = KMeans(4).fit(X)
+    model = KMeans(4, n_init=8).fit(X)  # the best of as many runs as the oracle makes
     found, real = stability(model, X, 40), model.labels_[0]
     np.testing.assert_allclose(found, hennig(X, model.labels_, 40), atol=0.1)
     assert found[real] == 1 and np.delete(found, real).max() < 0.75

@@ -23,6 +23,7 @@ from softmeans.backends.cpu import CpuBackend, threads
 from softmeans.backends.cpu.compiler import jit
 
 TESTS = Path(__file__).parents[2]
+ALL_KERNELS = ["cpu/test_shortlists.py", "cpu/test_shortcuts.py", "test_backends.py"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(TESTS.parent / "src")}
 
 
@@ -52,18 +53,22 @@ def test_the_length_of_a_launch_changes_no_bit(monkeypatch):
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 processors")
-@pytest.mark.parametrize("processor", ["alderlake", "haswell", "generic"])
-def test_narrower_vectors(processor):
+@pytest.mark.parametrize(
+    ("processor", "chosen"),
+    [
+        ("haswell", ["test_backends.py::test_euclidean"]),
+        ("generic", ["test_backends.py::test_euclidean"]),
+        pytest.param("alderlake", ["cpu/test_shortlists.py"], marks=pytest.mark.slow),
+        pytest.param("haswell", ALL_KERNELS, marks=pytest.mark.slow),
+        pytest.param("generic", ALL_KERNELS, marks=pytest.mark.slow),
+    ],
+)
+def test_narrower_vectors(processor, chosen):
     """AVX2 with int8 products, AVX2 alone, and 16 bytes."""
     needed = {"alderlake": "avxvnni", "haswell": "avx2", "generic": "sse2"}[processor]
     if not binding.get_host_cpu_features().get(needed):
         pytest.skip(f"this processor has no {needed}")
-    chosen = [TESTS / "backends" / "cpu" / "test_shortlists.py"]
-    if processor != "alderlake":
-        chosen += [
-            chosen[0].with_name("test_shortcuts.py"),
-            TESTS / "backends" / "test_backends.py",
-        ]
+    chosen = [TESTS / "backends" / name for name in chosen]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *chosen, "-k", "cpu"],
         env=ENVIRONMENT | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""},

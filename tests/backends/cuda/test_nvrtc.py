@@ -51,7 +51,9 @@ def assert_compiles(shape, variant, architecture):
             assert usage.spilled_bytes == usage.stack_bytes == 0, (name, shape, variant, usage)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    "architecture", [90, *(pytest.param(a, marks=pytest.mark.slow) for a in (75, 80, 100))]
+)
 @pytest.mark.parametrize("size", SHAPES, ids=str)
 def test_each_family(size, architecture):
     for variant in *(sweep_of(SINGLE, power=power) for power in POWERS), Variant(SINGLE):
@@ -91,7 +93,7 @@ def drawn_job(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(80), pytest.param(range(80, 1500), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(20), pytest.param(range(20, 1500), marks=pytest.mark.slow)], ids=str
 )
 def test_drawn_shapes_and_models(seeds):
     for seed in seeds:
