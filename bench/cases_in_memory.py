@@ -193,6 +193,29 @@ def labels():
     )
 
 
+def vocabulary():
+    """Ten times the clusters, twice, on all 250,037 words."""
+
+    def table(c):
+        rows = np.ascontiguousarray(inputs.words()[:: round(1 / SCALE)])
+        return rows, min(c, len(rows) // 25)
+
+    def whole_life(table, seed):
+        def call():
+            rows, c = table
+            model = KMeans(c, random_state=seed, **ON_CPU).fit(rows)
+            softmeans.validity(model, rows)
+            with tempfile.TemporaryDirectory() as folder:
+                softmeans.save(model, path := Path(folder, "model.npz"))
+                return softmeans.load(path).cluster_centers_, model.labels_, model.converged_
+
+        return call
+
+    ours = {"KMeans": whole_fit(KMeans, **ON_CPU), "with validity, save and load": whole_life}
+    cases = {f"C = {c}": partial(table, c) for c in (100, 1000, 10_000)}
+    return jobs("vocabulary", cases, ours, judge=squared_error)
+
+
 def tiny():
     def scikit_fuzzy(table, seed):
         (rows, c), cmeans = table, pytest.importorskip("skfuzzy").cmeans
@@ -254,6 +277,6 @@ def explain():
 
 
 PACKAGES = {"fuzzy-c-means": peers.fuzzy_c_means, "scikit-fuzzy": peers.scikit_fuzzy}
-SUITES = few, many, labels, tiny, iteration, growth, models, family, ellipsoids
+SUITES = few, many, labels, vocabulary, tiny, iteration, growth, models, family, ellipsoids
 SUITES += drop_in, calls, explain
 JOBS = [job for suite in SUITES for job in suite()]

@@ -12,13 +12,8 @@ from statistics import geometric_mean, median
 from settings import ROOT
 
 BUSY_CORES = 0.1  # other work beyond this slows the peers' OpenMP threads far more than ours
-IN_SECONDS = {
-    "many",
-    "sparse-fit",
-    "cli",
-    "large",
-    "rasters",
-}  # the other tables are in milliseconds
+# The other tables are in milliseconds.
+IN_SECONDS = {"many", "vocabulary", "sparse-fit", "cli", "large", "rasters"}
 WITH_MEANS = {"few", "many", "tiny", "iteration", "models", "family", "ellipsoids", "dropin"}
 
 

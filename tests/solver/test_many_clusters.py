@@ -69,6 +69,19 @@ def test_the_last_sweep_gives_the_labels_that_predict_would(solver, dtype, monke
     assert_allclose(d[np.arange(2100), model.labels_], d.min(axis=1), atol=1e-4)
 
 
+@pytest.mark.parametrize(("solver", "most_sweeps"), [("auto", 4), ("quick", 1)])
+def test_rows_beyond_the_memory_limit_are_read_few_times(solver, most_sweeps):
+    x, reads = blobs(400_000, 8, 8, 4, dtype="f4")[0], []
+
+    class Batches:
+        def __iter__(self):
+            yield from np.split(x, 8)
+            reads.append(len(x))
+
+    FuzzyCMeans(8, solver=solver, memory_limit="4MB").fit(Batches())
+    assert 1 < len(reads) <= 3 + most_sweeps
+
+
 def test_a_period_in_the_order_of_rows_hides_no_cluster():
     rng = np.random.default_rng(0)
     centers = rng.uniform(-10, 10, (20, 40)).astype("f4")

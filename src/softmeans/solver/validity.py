@@ -69,10 +69,11 @@ def _plain(state: State) -> State:
 
 def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> Array:
     """Return three sums in an object array, which adds them each to each."""
-    xp = backend.xp
+    xp, is_hard = backend.xp, state.m == 1 and state.noise == np.inf
 
     def of_piece(piece: Block) -> Floats:
-        u = backend.assign(piece, state, "memberships")
+        # A hard row's memberships are one 1, whichever centre has it, and zeros that add nothing.
+        u = backend.assign(piece, whole if is_hard else state, "memberships")
         if state.noise < np.inf:
             u = xp.concatenate([u, xp.maximum(1 - u.sum(axis=1, keepdims=True), 0)], axis=1)
         weights = piece.weights
@@ -86,7 +87,7 @@ def _index_sums(state: State, whole: State, backend: Backend, block: Block) -> A
         weight = len(piece) if weights is None else weights.sum(dtype=np.float64)
         return np.array([float(weight), float(squares), -float(logs.sum())])
 
-    sums = backend.total(of_piece, block, 16 * len(state.centers))
+    sums = backend.total(of_piece, block, 16 * (1 if is_hard else len(state.centers)))
     return np.array([sums, backend.sweep(block, state), backend.sweep(block, whole)], object)
 
 
