@@ -6,6 +6,7 @@ import numpy as np
 import oracle
 import pytest
 from data_sets import blobs, unmatched
+from grids import count_found
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
 
@@ -28,6 +29,14 @@ def distances(x, centers):
 def test_every_cluster_is_found(d, spread):
     x, _, centers = blobs(5000, d, 120, spread, dtype="f4")
     assert unmatched(KMeans(120).fit(x).cluster_centers_, centers) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_clusters_of_wide_rows_are_told_apart(seed):
+    rng, shares = np.random.default_rng(seed), 1 / np.arange(1, 101) ** 0.8
+    truth = rng.choice(100, 12_000, p=shares / shares.sum())
+    x = noise(12_000, 768) + 0.55 * rng.standard_normal((100, 768), "f4")[truth]
+    assert count_found(truth, KMeans(100, random_state=seed).fit(x).labels_) == 100
 
 
 def test_the_error_is_below_that_of_scikit_learn():

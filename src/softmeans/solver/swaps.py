@@ -22,7 +22,7 @@ GAIN_FACTOR = 2  # a swap tends to gain more than estimated, as the other centre
 MOST_ROUNDS, MOST_DEPTH = 30, 6
 # As shares of J: the least that a round must promise, and gain, unless it has a clear swap.
 LEAST_SAVING, LEAST_GAIN = 1e-3, 3e-3
-# A swap is clear if it gains this many times what it loses, or the usual share of a cluster's cost.
+# A swap is clear if it gains this many times what it loses, or what is usual for a cluster like it.
 CLEAR = 4
 NUDGE, PEEL = 0.02, 0.25  # along the line to a row: how far apart the halves start, and where
 QUICK_ROWS_PER_CENTER = 128
@@ -32,12 +32,29 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     """Return `count` centres: make rounds of swaps for as long as they lower J by much."""
     rows = Partitioner(sample.engine, blank)
     start = tree_start(sample, rows, blank, count, rng).leaves
-    lists, most = rows.lists(start), count
-    best = _settle(rows, start, lists)
+    lists = rows.lists(start)
+    rough, _ = _swapped(sample, rows, _settle(rows, start, lists), lists, rng, only_clear=False)
+
+    # Old lists keep a missed cluster's rows scattered. On new ones they gather, and a split shows.
+    tol = negligible_share(count, int(np.count_nonzero(sample.weights)))
+    lists = rows.lists(rough.state)
+    fine = rows.settle(rough.state, Shortlists(lists), LAST_STEPS, tol, near=True)
+    best, lists = _swapped(sample, rows, fine, lists, rng, only_clear=True)
+    if best is not fine:
+        best = rows.settle(best.state, Shortlists(lists), LAST_STEPS, tol)
+    return best.state
+
+
+def _swapped(
+    sample: Sample, rows: Partitioner, best: Partition, lists: Array, rng: Generator,
+    only_clear: bool,
+) -> tuple[Partition, Array]:  # fmt: skip
+    """Return the partition and its lists after rounds of swaps, up to one that does not pay."""
+    most = len(best.mass)
     for number in range(MOST_ROUNDS):
         swaps = _Round(sample, rows, best, most, rng)
-        swaps.make(peel=number % 2 == 1)
-        pays = swaps.is_clear or swaps.saving > LEAST_SAVING * best.objective
+        swaps.make(peel=number % 2 == 1 and not only_clear)
+        pays = swaps.is_clear or (not only_clear and swaps.saving > LEAST_SAVING * best.objective)
         if pays:
             state = best.state.moved(swaps.centers)
             new = rows.renewed(state, lists, swaps.touched_rows())
@@ -47,10 +64,9 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
                 best, lists = trial, new
             elif swaps.is_clear and swaps.made > 1:
                 most, pays = swaps.made // 2, True
-        if number and not pays:
+        if not pays and (number or only_clear):  # peeling always gets its turn
             break
-    tol = negligible_share(count, int(np.count_nonzero(sample.weights)))
-    return rows.settle(best.state, Shortlists(rows.lists(best.state)), LAST_STEPS, tol).state
+    return best, lists
 
 
 def quick_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
@@ -95,7 +111,10 @@ class _Round:
         for _ in range(MOST_DEPTH):
             parts = self._halves(clusters, which, labels, own, peel)
             costs: Array = np.bincount(labels, self._weights[which] * own, len(clusters))
-            again = self._swap(clusters, parts, costs)
+            sizes = np.bincount(labels, self._weights[which] > 0, len(clusters)).clip(1)
+            # Even pure noise gains from a split, in proportion to this (Marchenko and Pastur 1967).
+            by_chance = costs * (sizes**-0.5 + self.centers.shape[1] ** -0.5) ** 2
+            again = self._swap(clusters, parts, by_chance)
             if not again:
                 return
             assert parts.near
@@ -129,15 +148,17 @@ class _Round:
         among = Shortlists(np.arange(2 * count, dtype=np.int32).reshape(2, count).T.copy(), labels)
         return self._rows.settle(split, among, SPLIT_STEPS, which=which, near=True)
 
-    def _swap(self, clusters: NDArray[np.intp], parts: Partition, costs: Floats) -> dict[int, int]:
+    def _swap(
+        self, clusters: NDArray[np.intp], parts: Partition, by_chance: Floats
+    ) -> dict[int, int]:
         """Pair the best splits with the least losses. Return the clear ones' {part: centre}."""
         count, again = len(clusters), dict[int, int]()
         halves, masses = parts.state.centers.reshape(2, count, -1), parts.mass.reshape(2, count)
         gains = ward(masses[0], masses[1], self._state.geometry.squared_distance(*halves))
         left = set[int]()
         if self._usual_share is None:
-            self._usual_share = float(np.median(gains / (costs + 1e-300)))
-        is_two = gains > CLEAR * self._usual_share * costs
+            self._usual_share = float(np.median(gains / (by_chance + 1e-300)))
+        is_two = gains > CLEAR * self._usual_share * by_chance
         for k in np.argsort(-gains).tolist():
             wide, gain = int(clusters[k]), float(gains[k])
             if wide in left:
