@@ -34,6 +34,14 @@ def test_the_clusters_are_found_whatever_a_few_wild_cells_hold(size, d, count, g
     return count_found(truth, model.labels_) == count and model.n_clusters_ <= count + n_wild
 
 
+@on_grid([2, 10], [10, 30], [60, 200], quick=2, share=0.9)
+def test_a_small_far_cluster_is_counted(d, size, distance, seed):
+    x, truth = clusters([10_000] * 3, d, 8, seed)
+    far = np.random.default_rng(seed).normal(size=(size, d)) - distance / d**0.5
+    model = fitted(FuzzyCMeans("auto", random_state=seed), np.r_[x, far])[0]
+    return count_found(np.r_[truth, [3] * size], model.labels_) == model.n_clusters_ == 4
+
+
 @on_grid([30, 400, 4000], [2, 20], [2, 5], [9999, 1e9], quick=6)
 def test_a_wild_row_that_takes_a_centre_is_named(size, d, count, value, seed):
     x = clusters([size] * count, d, 10, seed)[0]

@@ -131,7 +131,22 @@ class Search:
             return None
         least = HOPELESS * ratings[ranked[0]].score
         finer = [c for c in ranked if ratings[c].all_apart and ratings[c].score >= least]
-        return max([ranked[0], *finer], key=lambda count: ratings[count].n_large)
+        best = max([ranked[0], *finer], key=lambda count: ratings[count].n_large)
+        while best + 1 in ranked and self._adds_far_cluster(best):
+            best += 1
+        return best
+
+    def _adds_far_cluster(self, count: int) -> bool:
+        """Whether one more centre goes to a far cluster that is too small to show in the score.
+
+        The score's sample is uniform, but that of the hard fits favours far rows.
+        """
+        old, new = self.ratings[count], self.ratings[count + 1]
+        if new.n_large != old.n_large or new.score * RISE < old.score:
+            return False
+        starts = self.starts[count], self.starts[count + 1]
+        before, after = (start.problem.partition_of(start.hard).least_contrast for start in starts)
+        return after * RISE >= before
 
     def _look_closer(self) -> None:
         """Give the best few candidates the tests that are too slow or too weak for all."""
