@@ -19,7 +19,7 @@ SETTLING_STEPS, SETTLING_TOL = 9, 1e-3
 LAST_STEPS = 40
 SPLIT_STEPS = 3
 GAIN_FACTOR = 2  # a swap tends to gain more than estimated, as the other centres move too
-MOST_ROUNDS, MOST_DEPTH = 30, 6
+MOST_ROUNDS, MOST_DEPTH, MOST_LISTINGS = 30, 6, 4
 # As shares of J: the least that a round must promise, and gain, unless it has a clear swap.
 LEAST_SAVING, LEAST_GAIN = 1e-3, 3e-3
 # A swap is clear if it gains this many times what it loses, or what is usual for a cluster like it.
@@ -33,23 +33,24 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     rows = Partitioner(sample.engine, blank)
     start = tree_start(sample, rows, blank, count, rng).leaves
     lists = rows.lists(start)
-    rough, _ = _swapped(sample, rows, _settle(rows, start, lists), lists, rng, only_clear=False)
+    best = _swapped(sample, rows, _settle(rows, start, lists), lists, rng, only_clear=False)
 
     # Old lists keep a missed cluster's rows scattered. On new ones they gather, and a split shows.
     tol = negligible_share(count, int(np.count_nonzero(sample.weights)))
-    lists = rows.lists(rough.state)
-    fine = rows.settle(rough.state, Shortlists(lists), LAST_STEPS, tol, near=True)
-    best, lists = _swapped(sample, rows, fine, lists, rng, only_clear=True)
-    if best is not fine:
-        best = rows.settle(best.state, Shortlists(lists), LAST_STEPS, tol)
+    for _ in range(MOST_LISTINGS):
+        lists = rows.lists(best.state)
+        settled = rows.settle(best.state, Shortlists(lists), LAST_STEPS, tol, near=True)
+        best = _swapped(sample, rows, settled, lists, rng, only_clear=True)
+        if best is settled:
+            break
     return best.state
 
 
 def _swapped(
     sample: Sample, rows: Partitioner, best: Partition, lists: Array, rng: Generator,
     only_clear: bool,
-) -> tuple[Partition, Array]:  # fmt: skip
-    """Return the partition and its lists after rounds of swaps, up to one that does not pay."""
+) -> Partition:  # fmt: skip
+    """Return the partition after rounds of swaps, up to one that does not pay."""
     most = len(best.mass)
     for number in range(MOST_ROUNDS):
         swaps = _Round(sample, rows, best, most, rng)
@@ -66,7 +67,7 @@ def _swapped(
                 most, pays = swaps.made // 2, True
         if not pays and (number or only_clear):  # peeling always gets its turn
             break
-    return best, lists
+    return best
 
 
 def quick_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
