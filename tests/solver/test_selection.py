@@ -58,6 +58,14 @@ def test_clusters_of_repeated_values_are_counted(n):
     assert FuzzyCMeans("auto").fit(palette).n_clusters_ == 4
 
 
+@on_grid([3000, 100_000], [0.7, 1.3, 1.5, 2.5], [1, 3, 8], quick=6)
+def test_the_comb_of_a_contrast_stretch_is_no_clusters(n, gain, count, seed):
+    rng = np.random.default_rng(seed)
+    levels = rng.normal(24 * rng.integers(count, size=n), 25 if count == 1 else 3).round()
+    model = fitted(FuzzyCMeans("auto"), (gain * levels).round()[:, None])[0]
+    return model.n_clusters_ == count
+
+
 def test_a_valley_counts_where_it_is_not_halfway_between_the_centres():
     rng = np.random.default_rng(0)  # as the fluid, grey and white matter of a scan
     x = rng.normal(*np.repeat([[110, 170, 218], [25, 20, 7]], [500, 2700, 800], axis=1))

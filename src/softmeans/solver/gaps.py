@@ -17,6 +17,9 @@ OWN_GAP_SCORE = 2.5  # the same, in each cluster alone
 CHANCE_GAP = 0.7  # the same, that k-means finds at each boundary by moving it to where rows are few
 MOSTLY_DISTINCT = 0.9
 LEAST_LEVELS = 5  # a column with fewer values is not a rounded measure but a category
+# Rescaling and rounding again, as in an image's contrast stretch, leaves some levels full and their
+# neighbours empty. In a column of many levels, a blur of this many steps evens out that comb.
+FINE_LEVELS, COMB_STEPS = 24, 1.5
 VALLEY_SCORE = 4  # standard errors, of the lower of its two sides
 VALLEY_BINS = 6  # from one centre to the next
 ROWS_PER_COLUMN = 30  # in a cluster; with fewer, each row's pull on its centre makes a valley
@@ -93,7 +96,9 @@ def unrounded(sample: Sample, rng: Generator) -> Sample:
     values = sample.rows.dense().astype(np.float64)
     for column in values.T:
         levels = np.unique(column[~np.isnan(column)])
-        if len(levels) >= LEAST_LEVELS:
+        if len(levels) >= FINE_LEVELS:
+            column += np.median(np.diff(levels)) * rng.normal(0, COMB_STEPS, len(column))
+        elif len(levels) >= LEAST_LEVELS:
             column += np.diff(levels).min() * rng.uniform(-0.5, 0.5, len(column))
     return Sample.of(Rows(values), sample.weights, sample.engine)
 
