@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
 
 from softmeans import FuzzyCMeans, KMeans
+from softmeans.backends.cpu import CpuBackend
+from softmeans.backends.cpu.processor import int8_product
 
 predict = importlib.import_module("softmeans.solver.predict")
 pytestmark = pytest.mark.filterwarnings("error")
@@ -89,6 +91,22 @@ def test_rows_beyond_the_memory_limit_are_read_few_times(solver, most_sweeps):
 
     FuzzyCMeans(8, solver=solver, memory_limit="4MB").fit(Batches())
     assert 1 < len(reads) <= 3 + most_sweeps
+
+
+@pytest.mark.skipif(int8_product() is None, reason="needs int8 dot products")
+def test_a_hard_fit_of_a_sample_needs_few_sweeps_of_all_rows(monkeypatch):
+    x, sizes, sweep = noise(110_000, 32), [], CpuBackend.sweep
+
+    def counted(backend, block, state):
+        sizes.append(len(block))
+        return sweep(backend, block, state)
+
+    monkeypatch.setattr(CpuBackend, "sweep", counted)
+    model = KMeans(100).fit(x)
+    means = np.array([x[model.labels_ == k].mean(axis=0, dtype="f8") for k in range(100)])
+    gain = np.bincount(model.labels_) @ ((means - model.cluster_centers_) ** 2).sum(axis=1)
+    assert gain <= 0.1**2 * model.objective_ * 100 / 110_000
+    assert 1 < sizes.count(len(x)) <= 6  # plain steps take over 40
 
 
 def test_a_period_in_the_order_of_rows_hides_no_cluster():

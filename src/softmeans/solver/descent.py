@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from softmeans.engine import Engine
-from softmeans.solver import loop, shortlists, spacing
+from softmeans.solver import loop, shortlists, spacing, swaps
 from softmeans.solver.lbfgs import LBFGS
 from softmeans.solver.loop import Run
 from softmeans.solver.prepare import Problem
@@ -17,6 +18,8 @@ SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling 
 LEAST_SAVING = 8  # the largest sample that is so much smaller than all rows stands in for them
 # With few rows and m near 1, J has many local minima, and a long step only lands in another.
 SMOOTH_ROWS, SMOOTH_M = 2048, 1.015
+MOST_REFINEMENTS = 6
+REFINING = 5  # a purpose of `Problem.rng`
 
 
 class Stage(NamedTuple):
@@ -31,6 +34,7 @@ class Stage(NamedTuple):
     stops_cycles: bool = True
     may_stand: bool = False  # `stop` can judge a start, which may then need no step at all
     cheaper: Engine | None = None  # a sample, or `engine` itself, from which to make a surrogate
+    refine: Callable[[State], State | None] | None = None  # a cheap way on from a hard start
 
 
 class Observer(NamedTuple):
@@ -54,10 +58,13 @@ def stages_of(problem: Problem) -> list[Stage]:
                 stop = loop.stop_on_standard_error(n_rows)
             above = _smooth_m(problem)
             stages.append(Stage(engine, n_rows, stop, params.max_iter, above, cheaper=engine))
+    is_free, count = params.is_seeded and params.fixed_centers is None, problem.most_clusters
     if problem.mode.is_quick and (stages or problem.has_many_clusters):
         # Centres that are not yet a fit of any rows still get one run on shortlists.
         is_fitted = bool(stages) or (params.given_m == 1 and params.is_seeded)
         last = last._replace(max_iter=0 if is_fitted else 1)
+    elif stages and last.may_stand and is_free and problem.seeds_by_tree(last.engine, count):
+        last = last._replace(refine=partial(swaps.refined, last.engine, problem.rng(REFINING)))
     return [*stages, last._replace(cheaper=_cheaper(problem, stages))]
 
 
@@ -141,7 +148,15 @@ def _iterate(stage: Stage, state: State, lbfgs: LBFGS, observer: Observer, least
     surrogate = None
     if stage.cheaper is not None and memory is not None:
         surrogate = Surrogate.of(stage.engine, stage.cheaper, state)
-    first = loop.Point(stage.engine if surrogate is None else surrogate.exact, state)
+    sweep = stage.engine if surrogate is None else surrogate.exact
+    first = loop.Point(sweep, state)
+    # A sample stands in badly for a hard fit of many clusters, as few of its rows are near a tie.
+    for _ in range(MOST_REFINEMENTS if state.m == 1 and not state.arrays else 0):
+        if stage.refine is None or stage.stop(first, first):
+            break
+        if (refined := stage.refine(first.stepped)) is None:
+            break
+        first = loop.Point(sweep, refined)
     if stage.may_stand and stage.max_iter and stage.stop(first, first):
         run = Run(first, [first.objective], "converged")
         return run._replace(ending="abandoned") if watch(run) else run

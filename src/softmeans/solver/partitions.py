@@ -38,6 +38,10 @@ class Partitioner:
         rounds = getattr(engine.backend, "rounded", None)
         self._rounded: Any = None if rounds is None else rounds(engine.block, blank)
 
+    @property
+    def is_rounded(self) -> bool:
+        return self._rounded is not None
+
     def settle(
         self, state: State, among: Shortlists, most_steps: int, tol: float = 0.0,
         which: Which = ALL, near: bool = False,

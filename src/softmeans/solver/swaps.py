@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from softmeans.backends.base import Partition, Shortlists
+from softmeans.engine import Engine
 from softmeans.solver.loop import negligible_share
 from softmeans.solver.partitions import ALL, Labels, Partitioner, Which, among_all
 from softmeans.solver.sampling import Sample
@@ -34,16 +35,28 @@ def hard_fit(sample: Sample, blank: State, count: int, rng: Generator) -> State:
     start = tree_start(sample, rows, blank, count, rng).leaves
     lists = rows.lists(start)
     best = _swapped(sample, rows, _settle(rows, start, lists), lists, rng, only_clear=False)
+    return _finished(sample, rows, best.state, rng)
 
+
+def refined(engine: Engine, rng: Generator, state: State) -> State | None:
+    """Carry a sample's hard fit on to all rows in memory, if there can be a rounded copy."""
+    rows = Partitioner(engine, state)
+    if not rows.is_rounded:
+        return None
+    return _finished(Sample.whole(engine, on_host=False), rows, state, rng)
+
+
+def _finished(sample: Sample, rows: Partitioner, state: State, rng: Generator) -> State:
     # Old lists keep a missed cluster's rows scattered. On new ones they gather, and a split shows.
-    tol = negligible_share(count, int(np.count_nonzero(sample.weights)))
+    tol = negligible_share(len(state.centers), int(np.count_nonzero(sample.weights)))
     for _ in range(MOST_LISTINGS):
-        lists = rows.lists(best.state)
-        settled = rows.settle(best.state, Shortlists(lists), LAST_STEPS, tol, near=True)
+        lists = rows.lists(state)
+        settled = rows.settle(state, Shortlists(lists), LAST_STEPS, tol, near=True)
         best = _swapped(sample, rows, settled, lists, rng, only_clear=True)
+        state = best.state
         if best is settled:
             break
-    return best.state
+    return state
 
 
 def _swapped(
