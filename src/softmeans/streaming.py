@@ -13,7 +13,6 @@ from softmeans.data import in_memory, is_path, mapping_of
 from softmeans.data.batch import has_named_columns
 from softmeans.engine import Engine, open_engine
 from softmeans.io.atomic import StrPath
-from softmeans.models.base import hardened
 from softmeans.raw import encoded
 from softmeans.solver.predict import predict, require_features
 from softmeans.values import Block, Output, Result, working_dtype
@@ -65,11 +64,6 @@ def piece_rows(result: Result) -> int:
     """Return how many rows to assign at once, so that their memberships stay small."""
     row_bytes = len(result.state.centers) * result.state.frame.dtype.itemsize
     return max(1, min(PIECE_ROWS, OUTPUT_BYTES // row_bytes))
-
-
-def is_hard(result: Result) -> bool:
-    """Whether the labels say all that the memberships would."""
-    return result.state.m == 1 and result.state.rule == hardened(result.state).rule
 
 
 def predict_lazily(result: Result, data: Any, output: Output) -> Any:

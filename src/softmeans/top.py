@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from softmeans.backends import Backend
 from softmeans.backends.cpu.compiler import jit
 from softmeans.engine import Engine
-from softmeans.streaming import is_hard, on_host, piece_rows
+from softmeans.solver.predict import is_hard
+from softmeans.streaming import on_host, piece_rows
 from softmeans.values import NOISE, Block, Result, working_dtype
 
 MOST_INSERTED = 128  # for a larger k, sorting a row is quicker than inserting its values

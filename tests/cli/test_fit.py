@@ -107,6 +107,13 @@ def test_penguins_summary_and_rows_with_no_values(run):
     assert "variance" not in run("fit", PENGUINS, "-c", 3, "--scale", "zscore").stdout
 
 
+def test_k_means_writes_no_cluster_for_rows_with_no_values(report):
+    found = report("fit", PENGUINS, "-c", 3, "--algorithm", "kmeans", "--out", "out.csv")
+    out = pd.read_csv("out.csv")
+    assert (found["n_empty"], sum(found["sizes"])) == (2, 342)
+    assert_array_equal(out.cluster == -1, out.body_mass_g.isna())
+
+
 def test_noise(report, blobs):
     np.save("a.npy", np.vstack([blobs, [1e7, 0, 0]]))
     found = report("fit", "a.npy", "-c", 3, "--noise-distance", 1000)

@@ -121,6 +121,9 @@ def test_a_row_with_no_values(backend_name):
         assert_allclose(model.cluster_centers_, IRIS_CENTERS, atol=1e-3)
         assert_allclose(model.predict_proba(x)[-1], 1 / 3)
         assert model.predict(x)[-1] == -1
+        hard = FuzzyCMeans(3, m=1, backend=backend_name).fit(rows)
+        assert hard.predict(x)[-1] == -1
+        assert hard.predict_proba(x).sum(axis=1).tolist() == [1] * 150 + [0]
 
 
 @pytest.mark.parametrize("n", [150, 200_000])

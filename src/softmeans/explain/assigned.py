@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from softmeans.backends import Backend, on_device
 from softmeans.data.rows import HOST, Rows
 from softmeans.engine import Engine
-from softmeans.streaming import is_hard, on_host, piece_rows
+from softmeans.solver.predict import is_hard
+from softmeans.streaming import on_host, piece_rows
 from softmeans.top import two_largest
 from softmeans.values import NOISE, Block, Result, working_dtype
 

@@ -13,7 +13,7 @@ from softmeans.explain.assigned import assign, rows_of
 from softmeans.explain.drift import Drift
 from softmeans.explain.lowest import NOBODY, Lowest
 from softmeans.explain.tally import AMBIGUOUS_RATIO, Tally
-from softmeans.streaming import is_hard
+from softmeans.solver.predict import is_hard
 from softmeans.values import Block, Floats, Result
 
 N_AMBIGUOUS = 20

@@ -21,7 +21,8 @@ from softmeans.io.atomic import StrPath, atomic_write, check_target
 from softmeans.plot import figures
 from softmeans.plot.profiles import draw_profiles
 from softmeans.plot.scatter import colors_of, draw_clusters
-from softmeans.streaming import is_hard, result_of
+from softmeans.solver.predict import is_hard
+from softmeans.streaming import result_of
 from softmeans.values import Result
 
 if TYPE_CHECKING:

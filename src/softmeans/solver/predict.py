@@ -45,12 +45,18 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
             found = backend.assign(block, state := _adapted(state, survey), output)
             if output == "labels":  # what is left are undefined rows of weight 0
                 found[found == INVALID] = 0
-        if output == "labels" and state.missing:
-            # The labels are where the rows are, which may be the host.
+        # A row with no values is as near to every centre, and a hard model's first would win.
+        if state.missing and (output == "labels" or (output == "memberships" and is_hard(result))):
+            # The results are where the rows are, which may be the host.
             holder = HOST if isinstance(found, np.ndarray) else backend
             if (empty := Rows(block.rows, holder).all_missing()) is not None:
-                found[empty] = NOISE
+                found[empty] = NOISE if output == "labels" else 0
         return found if output == "labels" else found.astype(dtype, copy=False)
+
+
+def is_hard(result: Result) -> bool:
+    """Whether the labels say all that the memberships would."""
+    return result.state.m == 1 and result.state.rule == hardened(result.state).rule
 
 
 def predict_all(result: Result, engine: Engine, output: Output, to_host: bool = True) -> Array:
