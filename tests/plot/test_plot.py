@@ -8,6 +8,7 @@ import oracle
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 from sklearn.decomposition import PCA
@@ -91,6 +92,14 @@ def test_missing_values_and_far_noise_leave_the_clusters_in_view():
     assert len(places(ax)) == 150 and np.isfinite(places(ax)).all()
     assert len(places(ax, "noise")) == 1 and "noise: 1 row" in legend(ax)
     assert np.ptp(ax.get_xlim()) < 2.5 * np.ptp(places(ax)[:, 0])
+
+
+def test_an_empty_document_is_left_out_of_the_picture_and_the_report(tmp_path):
+    x = sparse.csr_array(np.vstack([np.zeros(4), IRIS]))
+    model = softmeans.FuzzyCMeans(3, metric="cosine").fit(x)
+    directions = IRIS / np.linalg.norm(IRIS, axis=1, keepdims=True)
+    assert_same_points(places(plot.clusters(model, x).axes[0]), PCA(2).fit_transform(directions))
+    softmeans.report(model, x, tmp_path / "report.html")
 
 
 def test_one_column_is_drawn_against_membership():

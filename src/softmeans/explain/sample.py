@@ -131,6 +131,9 @@ def _draw_piece(
     rows = rows_of(block, backend)
     with backend.working():
         empty = rows.all_missing()
+        # Of rows with no direction or profile, `predict` has let through those of no weight.
+        if (undefined := results[-1].state.geometry.undefined(rows)) is not None:
+            empty = undefined if empty is None else empty | undefined
     if empty is not None:  # a row with no values has no place
         indices = np.flatnonzero(~backend.to_host(empty))
         labels, keys = [found[indices] for found in labels], keys[indices]
