@@ -163,6 +163,7 @@ def test_top_writes_the_largest_memberships(table, run):
     np.testing.assert_array_equal(top.filter(like="_cluster"), np.argsort(-written())[:, :2])
     np.testing.assert_allclose(top.filter(like="_membership"), -np.sort(-written())[:, :2])
     assert "--out" in run("fit", "t.csv", "-c", 5, "--top", 2, status=1).stderr
+    assert ".npy" in run("fit", "t.csv", "-c", 5, "--top", 2, "--out", "t.npy", status=1).stderr
 
 
 def test_the_summary_of_many_clusters_is_short(run):

@@ -60,8 +60,10 @@ def check_table_outputs(inputs: Sequence[Any], outputs: Outputs) -> None:
     """As `check_outputs`, with what can be written about a table alone."""
     out, report, cores = outputs.out, outputs.report, outputs.cores
     check_outputs(inputs, out, outputs.model, outputs.plot, [report, cores])
-    if outputs.top and (out is None or output_format(out) == ".npy"):
+    if outputs.top and out is None:
         raise ValueError("--top chooses the columns of --out. Add one, as in --out top.csv.")
+    if outputs.top and out is not None and output_format(out) == ".npy":
+        raise ValueError(f"--out {out}: the columns of --top do not fit a .npy file. Use .csv.")
     if cores is not None:
         check_outputs(inputs, cores)
         if output_format(cores) == ".npy":
