@@ -49,6 +49,14 @@ def test_surplus_centres_are_counted_and_do_not_lower_m(n, d, count, gap, surplu
     return model.m_ - 1 >= (right.m_ - 1) / 2 and f"supports {count} of" in said
 
 
+@on_grid([16, 128], [40, 120], [0, 0.5], quick=3, share=0.9)
+def test_many_unequal_clusters_stay_apart_beside_surplus_centres(d, count, power, seed):
+    x, truth = clusters((300 / np.arange(1, count + 1) ** power).astype(int), d, 12, seed)
+    model, said = fitted(FuzzyCMeans(count + 4, random_state=seed), x.astype("f4"))
+    supported = f"supports {count} of" in said
+    return supported and count_found(truth, model.labels_) >= count - 4 and model.m_ > 1.03
+
+
 @pytest.mark.parametrize("count", [16, 64])
 def test_patches_keep_all_their_centres_apart(count):
     patches = extract_patches_2d(

@@ -1,8 +1,10 @@
 """Choose m: the softest at which the clusters stay apart, but none at which noise would."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import neg
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ FEW_CLUSTERS = 32  # with more, a descent that is abandoned costs too much
 # The first exponent to try, over `Partition.least_exponent`. For few clusters it is one that may
 # work. For many it is one that will, though each centre is also drawn to all of the others.
 HOPEFUL, SAFE = 0.5, 2.0
+SAFE_PULL = 0.05  # of `Partition.pull`; mixtures of 100 to 500 clusters merge from about 0.1
 CLOUD_MARGIN = 0.95  # at a cloud's very limit, its centres take for ever to meet
 DRAWN_IN = 1 / 16  # of their offsets from its middle, at which the pieces of a cloud start
 CLEAR_CONTRAST = 3  # no cloud, of any shape, has pieces this far apart
@@ -98,26 +101,30 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     floor = min(floor, softest_m := candidates[0])
     candidates = tuple(m for m in candidates if m > floor)
 
-    clouds, start = _clouds(problem, partition), None
+    clouds, start = _clouds(partition), None
     n_clouds = len(np.unique(clouds))
     if n_clouds == count:
         exponent = partition.least_exponent * (HOPEFUL if count <= FEW_CLUSTERS else SAFE)
         yield from (Attempt(m, least) for m in candidates if m < tried and exponent * (m - 1) <= 1)
     elif n_clouds > 1:  # surplus centres may merge
-        softest = probe_m(problem, partition.joined(clouds))
-        yield from (Attempt(m, n_distinct=n_clouds) for m in candidates if m <= softest)
+        joined = partition.joined(clouds)
+        if n_clouds <= FEW_CLUSTERS:
+            first = bisect_left(candidates, -probe_m(problem, joined.state), key=neg)
+        else:
+            first = bisect_left(candidates, True, key=lambda m: joined.pull(m) <= SAFE_PULL)
+        yield from (Attempt(m, n_distinct=n_clouds) for m in candidates[first:])
     else:
         # Each row draws its centre towards itself, so pieces of a cloud hold at an m at which they
         # would not form. As in the mean-field Potts model, that goes on as if the rows were fewer.
         n_rows = problem.survey.n_positive * min((1 + 1.5 * math.log(count)) / count, 1)
         floor = min(max(floor, least_m(n_rows, partition.n_columns)), softest_m)
         if floor < softest_m and not hard.n_fixed:  # and a centre on a lone row holds at any m
-            middle = partition.joined(clouds).centers
+            middle = partition.joined(clouds).state.centers
             start = hard.moved(hard.geometry.normalize(middle + DRAWN_IN * (hard.centers - middle)))
     yield Attempt(floor, start=start)
 
 
-def _clouds(problem: Problem, partition: Partition) -> NDArray[np.intp]:
+def _clouds(partition: Partition) -> NDArray[np.intp]:
     """As `Partition.clouds`, and then again on those clouds, which may be pieces of one too."""
     clouds = partition.clouds()
     if len(np.unique(clouds)) == len(clouds) <= FEW_CLUSTERS:  # all are close: look for halves
@@ -125,7 +132,7 @@ def _clouds(problem: Problem, partition: Partition) -> NDArray[np.intp]:
     names, numbers = np.unique(clouds, return_inverse=True)
     if not 1 < len(names) < len(clouds):
         return clouds
-    return _clouds(problem, problem.partition_of(partition.joined(clouds)))[numbers]
+    return _clouds(partition.joined(clouds))[numbers]
 
 
 def least_m(n_rows: float, n_columns: int) -> float:
@@ -145,7 +152,7 @@ def count_supported(problem: Problem, state: State, hard: State, merged: bool) -
     count = len(hard.centers)
     # A surplus centre need not merge: it can also settle between the clusters.
     if merged or (count <= FEW_CLUSTERS and state.m < state.rule.m_candidates[0]):
-        count = len(np.unique(_clouds(problem, problem.partition_of(hard))))
+        count = len(np.unique(_clouds(problem.partition_of(hard))))
     return min(count, _count_distinct(state, hard)) if merged else count
 
 

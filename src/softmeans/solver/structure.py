@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from softmeans.solver import passes
+from softmeans.backends import Backend
+from softmeans.solver import passes, shortlists
 from softmeans.solver.sampling import Sample
-from softmeans.values import Floats, State
+from softmeans.values import Block, Floats, State
 
 HALVES_APART = 2 * math.sqrt(2 / math.pi)  # the means of a Gaussian's halves, in σ
 # Of the contrast between two pieces of a cloud. It is 1 for halves, and more for smaller pieces.
@@ -38,11 +39,11 @@ class Partition:
 
     @classmethod
     def of(cls, sample: Sample, hard: State) -> "Partition":
-        labels, count = sample.assign(hard, "labels"), len(hard.centers)
+        (labels, squared), count = _nearest(sample, hard), len(hard.centers)
         kept = (labels >= 0) & (sample.weights > 0)
         labels, weights = labels[kept], sample.weights[kept] / sample.weights.sum()
         shares = np.bincount(labels, weights, count).astype(np.float64) + 1e-300
-        costs = np.bincount(labels, weights * sample.assign(hard, "nearest")[kept], count)
+        costs = np.bincount(labels, weights * squared[kept], count)
         sizes = np.maximum(np.bincount(labels, minlength=count), 1.0)
         return cls(hard, sizes, shares, costs / shares)
 
@@ -64,6 +65,19 @@ class Partition:
         from each other only while m / (m − 1) × s² / 2d exceeds 1.
         """
         return float(self._neighbors[1].max())
+
+    def pull(self, m: float) -> float:
+        """Return the greatest weight of other clusters' rows in a centre, over that of its own.
+
+        A row is taken to be at its cluster's mean squared distance, plus that between the centres.
+        """
+        own, others = np.empty(len(self.sizes)), np.zeros(len(self.sizes))
+        for some, squared in panels(self.state):
+            spreads = self.spreads[some, None]
+            odds = (spreads / (spreads + squared + 1e-300)) ** (1 / (m - 1))
+            own[some] = self.shares[some] / (1 + odds.sum(axis=1)) ** m
+            others += own[some] @ odds**m
+        return float((others / own).max())
 
     def clouds(self, most_contrast: float = MOST_CLOUD_CONTRAST) -> NDArray[np.intp]:
         """Return a number per cluster, which is the same for the pieces of one cloud.
@@ -93,13 +107,16 @@ class Partition:
         chance = np.sqrt(self.n_columns * (1 / sizes - 1 / sizes.sum()))
         return bool((offsets <= variance * (CLOUD_SLACK * picked + chance) ** 2).all())
 
-    def joined(self, groups: NDArray[np.intp]) -> State:
-        """Return the model with one centre for each group of clusters."""
-        groups = np.unique(groups, return_inverse=True)[1]
-        sums = np.zeros((groups.max() + 1, self.state.centers.shape[1]))
+    def joined(self, groups: NDArray[np.intp]) -> "Partition":
+        """Return the partition with one cluster for each group of these."""
+        groups, geometry = np.unique(groups, return_inverse=True)[1], self.state.geometry
+        sizes, shares = np.bincount(groups, self.sizes), np.bincount(groups, self.shares)
+        sums = np.zeros((len(shares), self.state.centers.shape[1]))
         np.add.at(sums, groups, self.shares[:, None] * self.state.centers)
-        means = sums / np.bincount(groups, self.shares)[:, None]
-        return replace(self.state, centers=self.state.geometry.normalize(means), n_fixed=0)
+        centers = geometry.normalize(sums / shares[:, None])
+        offsets = geometry.squared_distance(self.state.centers, centers[groups])
+        spreads = np.bincount(groups, self.shares * (self.spreads + offsets)) / shares
+        return Partition(replace(self.state, centers=centers, n_fixed=0), sizes, shares, spreads)
 
     @cached_property
     def _neighbors(self) -> Floats:
@@ -118,6 +135,19 @@ class Partition:
         chance = np.sqrt(self.n_columns * (1 / self.sizes[some, None] + 1 / self.sizes))
         deviations = np.sqrt(self._pooled(some) / self.n_columns) + 1e-150
         return np.sqrt(squared) / (deviations * (HALVES_APART + chance))
+
+
+def _nearest(sample: Sample, hard: State) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the rows' labels and squared distances, from one pass where a second would be dear."""
+    listed = shortlists.save_time(*hard.centers.shape) and shortlists.available(sample.engine, hard)
+    if not listed or hard.noise < np.inf:
+        return sample.assign(hard, "labels"), sample.assign(hard, "nearest")
+
+    def task(backend: Backend, block: Block) -> tuple[NDArray[Any], NDArray[Any]]:
+        centers, squared = shortlists.listing(backend).nearest_centers(block, hard, 1)
+        return backend.to_host(centers)[:, 0], backend.to_host(squared)[:, 0]
+
+    return sample.engine.total(task)
 
 
 def panels(state: State) -> Iterator[tuple[slice, Floats]]:
