@@ -75,6 +75,16 @@ def test_a_saved_model_takes_raw_rows(table, run):
         model.predict(table[MEASURES])
 
 
+def test_a_model_of_logarithms_is_not_drawn_on_the_axes_of_one_without(table, run):
+    for scale in "log", "zscore":
+        run("fit", "t.csv", "-c", 3, "--scale", scale, "--model", f"{scale}.json")
+    logged, plain = softmeans.load("log.json"), softmeans.load("zscore.json")
+    for models in [logged, plain], [plain, logged]:
+        with pytest.raises(ValueError, match="the same logarithms"):
+            softmeans.plot.compare(models, table)
+    assert len(softmeans.plot.compare([logged, softmeans.load("log.json")], table).axes) == 2
+
+
 def test_a_model_of_logarithms_reads_a_store_in_batches(table, run, monkeypatch):
     monkeypatch.setattr("softmeans.raw.BATCH_VALUES", 100)
     run("fit", "t.csv", "-c", 3, "--scale", "log", "--model", "m.json", "--out", "o.csv")

@@ -103,6 +103,11 @@ def compare(models: Any, X: Any) -> "Figure":
         raise ValueError("There is nothing to compare: give at least one fitted model.")
     if len({result.columns for result in results} - {None}) > 1:
         raise ValueError("To be compared, models need the same columns in the same order.")
+    if any(result.encoding != results[-1].encoding for result in results):
+        raise ValueError(
+            "To be compared, models need the same logarithms and categories, since they share "
+            "their axes. Draw each with plot.clusters."
+        )
     crowded = any(map(_is_crowded, results))
     figure, axes = panels(
         None, (8, 7) if crowded else (5.4, 5.4), len(results), sharex=True, sharey=True
