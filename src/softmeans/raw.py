@@ -14,6 +14,7 @@ import numpy as np
 from softmeans.backends import from_device
 from softmeans.data import in_memory, is_dask, is_path, mapping_of
 from softmeans.data.batch import has_named_columns
+from softmeans.data.sparse import is_sparse
 from softmeans.data.store import is_store
 from softmeans.encoding import number_columns
 from softmeans.values import Floats, Result
@@ -35,14 +36,20 @@ def encoded(result: Result, data: Any) -> Any:
         chunks = whole_rows.chunks[0], (width,)
         return whole_rows.map_blocks(encode, chunks=chunks, meta=np.empty((0, width)))
     if is_store(data) or (isinstance(data, np.ndarray) and mapping_of(data) is not None):
-        step = max(1, BATCH_VALUES // width)
-        return _Batches(lambda: (encode(data[i : i + step]) for i in range(0, data.shape[0], step)))
+        return _Batches(lambda: map(encode, _slices(data, width)))
+    if is_sparse(data):
+        return _Batches(lambda: map(encode, _slices(data.tocsr(), width)))
     if in_memory(data):
         return encode(data)
     if isinstance(data, Iterator):
         return map(encode, data)
     read = getattr(data, "to_batches", None) or getattr(data, "collect_batches", lambda: data)
     return _Batches(lambda: map(encode, read()))
+
+
+def _slices(data: Any, width: int) -> Iterator[Any]:
+    step = max(1, BATCH_VALUES // width)
+    return (data[start : start + step] for start in range(0, data.shape[0], step))
 
 
 class _Batches:
@@ -83,6 +90,8 @@ def _encode_batch(result: Result, batch: Any) -> Floats:
 
     assert result.encoding is not None
     (names, count), categories = number_columns(result), result.encoding.categories
+    if is_sparse(batch):
+        batch = batch.toarray()
     if not len(batch):
         return np.empty((0, result.state.centers.shape[1]))
     if has_named_columns(batch):

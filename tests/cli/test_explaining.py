@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from scipy.sparse import coo_array
 from scipy.spatial.distance import cdist
 
 import softmeans
@@ -90,7 +91,8 @@ def test_a_model_of_logarithms_reads_a_store_in_batches(table, run, monkeypatch)
     run("fit", "t.csv", "-c", 3, "--scale", "log", "--model", "m.json", "--out", "o.csv")
     np.save("t.npy", table[MEASURES])
     with pytest.importorskip("h5py").File("t.h5", "w") as file:
-        for rows in (np.load("t.npy", "r"), file.create_dataset("x", data=table[MEASURES])):
+        stored, matrix = file.create_dataset("x", data=table[MEASURES]), coo_array(table[MEASURES])
+        for rows in (np.load("t.npy", "r"), stored, matrix, [matrix]):
             np.testing.assert_allclose(softmeans.load("m.json").predict_proba(rows), written())
 
 
