@@ -86,6 +86,13 @@ def test_a_model_of_logarithms_is_not_drawn_on_the_axes_of_one_without(table, ru
     assert len(softmeans.plot.compare([logged, softmeans.load("log.json")], table).axes) == 2
 
 
+def test_a_loaded_model_keeps_its_scales_through_partial_fit(table, run):
+    run("fit", "t.csv", "-c", 3, "--scale", "zscore", "--model", "m.json")
+    softmeans.save(softmeans.load("m.json").partial_fit(table[MEASURES]), "m.json")
+    scales = json.loads(Path("m.json").read_text())["params"]["column_scales"]
+    np.testing.assert_allclose(scales, table[MEASURES].std(ddof=0))
+
+
 def test_a_model_of_logarithms_reads_a_store_in_batches(table, run, monkeypatch):
     monkeypatch.setattr("softmeans.raw.BATCH_VALUES", 100)
     run("fit", "t.csv", "-c", 3, "--scale", "log", "--model", "m.json", "--out", "o.csv")

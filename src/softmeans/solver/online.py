@@ -43,6 +43,7 @@ def partial_fit(result: Result | None, engine: Engine, params: Params) -> Result
     for name in MODEL_PARAMETERS:
         if getattr(params, name) != getattr(result.params, name):
             raise ValueError(f"{name} has changed since the last batch. Call fit, or set it back.")
+    params = replace(params, column_scales=result.params.column_scales)  # no estimator has them
     state, survey = state_for(result, engine)
     ageing, summary = Ageing(survey.n_rows, params.half_life), result.summary
     stats = engine.total(partial(_aged_sweep, ageing, state))
