@@ -87,6 +87,7 @@ def test_cosine_names_a_zero_row_unless_its_weight_is_zero(backend_name):
         with pytest.raises(ValueError, match="row 9 is all zeros"):
             call(x)
     assert model.fit(x, sample_weight=kept).objective_ == pytest.approx(want, rel=1e-6)
+    assert np.flatnonzero(model.labels_ == -1).tolist() == [9]
 
 
 def test_manhattan_k_means_stops_at_a_cycle():

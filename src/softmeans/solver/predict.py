@@ -44,7 +44,7 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
                 raise survey.fault.error(f"row {survey.fault.row}", result.columns)
             found = backend.assign(block, state := _adapted(state, survey), output)
             if output == "labels":  # what is left are undefined rows of weight 0
-                found[found == INVALID] = 0
+                found[found == INVALID] = NOISE
         # A row with no values is as near to every centre, and a hard model's first would win.
         if state.missing and (output == "labels" or (output == "memberships" and is_hard(result))):
             # The results are where the rows are, which may be the host.
