@@ -51,3 +51,19 @@ def test_a_cluster_with_no_rows_has_none():
     ]
     with pytest.raises(ValueError, match="n_resamples"):
         stability(model, X, 0)
+
+
+@pytest.mark.parametrize("m", [1, 2])
+def test_a_column_may_have_no_value_in_a_resample(m):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, 3)) + 50 * (np.arange(90) % 3)[:, None]
+    model = FuzzyCMeans(3, m=m).fit(x)
+    for first in 1, 0:
+        x[first:, 2] = np.nan
+        assert stability(model, x, 8).tolist() == [1, 1, 1]
+
+
+def test_a_resample_may_have_fewer_rows_than_the_model_has_fixed_centres():
+    x = np.array([[0.0], [10], [20]])
+    found = stability(KMeans(3, fixed_centers=x).fit(x), x)
+    assert found[0] == 1 and (found >= 0.5).all()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softmeans import solver
+from softmeans.data.rows import Rows
 from softmeans.engine import open_engine
 from softmeans.explain.sample import Drawn, draw_rows, sample_size
 from softmeans.streaming import engine_for, result_of
@@ -60,16 +61,18 @@ def _mean_jaccard(
     init = result.params.init if isinstance(result.params.init, str) else "k-means++"
     params = replace(result.params, init=init, checkpoint=None, verbose=False)
     params = replace(params, m=result.state.m) if params.given_m is None else params
+    fixed = params.fixed_centers
     total, seen = np.zeros((2, count))
     for _ in range(n_resamples):
         copies = np.bincount(rng.choice(np.flatnonzero(weights), len(weights)), None, len(weights))
         inside = copies > 0
-        rows, n_distinct = (
-            drawn.held.select(np.flatnonzero(inside)).values,
-            len(np.unique(kinds[inside])),
-        )
+        rows = _with_every_column(drawn.held.select(np.flatnonzero(inside)), result)
+        n_clusters = min(count, len(np.unique(kinds[inside])))
         params = replace(
-            params, n_clusters=min(count, n_distinct), random_state=int(rng.integers(2**31))
+            params,
+            n_clusters=n_clusters,
+            fixed_centers=None if fixed is None else fixed[:n_clusters],
+            random_state=int(rng.integers(2**31)),
         )
         with warnings.catch_warnings(action="ignore"):  # a poor fit shows as poor agreement
             resampled = open_engine(rows, (copies * weights)[inside], params)
@@ -79,6 +82,19 @@ def _mean_jaccard(
         total += best
         seen += present
     return np.divide(total, seen, out=np.full(count, np.nan), where=seen > 0)
+
+
+def _with_every_column(rows: Rows, result: Result) -> Any:
+    """Return a resample's values, with one made up for each column that has none.
+
+    A fit refuses an empty column. All centres take its only value, so it separates no rows.
+    """
+    empty = rows.missing().all(axis=0)
+    if not empty.any():
+        return rows.values
+    values = rows.values.copy()
+    values[0, empty] = result.centers[0, empty]
+    return values
 
 
 def _best_jaccard(
