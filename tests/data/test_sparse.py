@@ -225,3 +225,14 @@ def test_the_intents_of_real_queries_are_found(shared_data):
     rows = TfidfVectorizer().fit_transform(table["text"])
     labels = FuzzyCMeans(150, metric="cosine").fit_predict(rows)
     assert adjusted_rand_score(table["intent"], labels) > 0.35
+
+
+def test_a_batch_of_empty_documents_does_not_end_a_stream():
+    x = sparse.csr_array(documents()[0])
+    model, empty = FuzzyCMeans(3, metric="cosine").partial_fit(x), sparse.csr_array((2, x.shape[1]))
+    before = model.cluster_centers_
+    model.partial_fit(empty)
+    np.testing.assert_array_equal(model.cluster_centers_, before)
+    assert (model.labels_.tolist(), model.objective_) == ([-1, -1], 0)
+    with pytest.raises(ValueError, match="An empty sparse row has no weight"):
+        model.fit(empty)

@@ -20,7 +20,7 @@ from softmeans.solver import coreset
 from softmeans.solver.coreset import Ageing
 from softmeans.solver.fit import fit
 from softmeans.solver.predict import objective_on, state_for
-from softmeans.solver.survey import TooFewRows
+from softmeans.solver.survey import NoWeight, TooFewRows
 from softmeans.values import Block, Floats, Result, State, Stats, Summary
 
 MODEL_PARAMETERS = ("n_clusters", "m", "metric", "noise_distance", "classic", *SOFTNESS_PARAMETERS)
@@ -44,7 +44,10 @@ def partial_fit(result: Result | None, engine: Engine, params: Params) -> Result
         if getattr(params, name) != getattr(result.params, name):
             raise ValueError(f"{name} has changed since the last batch. Call fit, or set it back.")
     params = replace(params, column_scales=result.params.column_scales)  # no estimator has them
-    state, survey = state_for(result, engine)
+    try:
+        state, survey = state_for(result, engine)
+    except NoWeight:  # as of one empty document, which should not end a stream
+        return replace(result, objective=0.0, history=(0.0,), converged=False)
     ageing, summary = Ageing(survey.n_rows, params.half_life), result.summary
     stats = engine.total(partial(_aged_sweep, ageing, state))
     result = _stepped(replace(result, params=params, state=state), stats, ageing)

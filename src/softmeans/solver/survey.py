@@ -64,13 +64,20 @@ def _name_column(column: int, columns: tuple[str, ...] | None) -> str:
     return f"column {column}" if columns is None else f'column "{columns[column]}"'
 
 
+class NoWeight(ValueError):
+    """No row counts."""
+
+
 def survey_all(engine: Engine, geometry: Geometry) -> Survey:
     """Survey all rows, and raise ValueError for the first that the geometry cannot take."""
     survey = engine.total(partial(survey_block, geometry))
     if survey.fault is not None:
         raise survey.fault.error(engine.locate(survey.fault.row), engine.columns)
     if survey.n_positive == 0:
-        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
+        raise NoWeight(
+            "Every sample_weight is zero; at least one weight must be positive."
+            + " An empty sparse row has no weight under the cosine metric." * geometry.normalizes
+        )
     return survey
 
 
