@@ -123,3 +123,13 @@ def test_a_pipeline_can_pass_on_memberships(tmp_path):
     assert_array_equal(found, pipeline.predict_proba(IRIS))
     model = FuzzyCMeans(3).fit(IRIS).set_params(output="memberships")
     assert_array_equal(reloaded(model, tmp_path).transform(IRIS), model.predict_proba(IRIS))
+
+
+@pytest.mark.parametrize("name", ["init", "fixed_centers"])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_frame_of_centres_in_another_order_is_refused(name, method):
+    frame = pd.DataFrame(IRIS, columns=list("abcd"))
+    centers = frame.iloc[[0, 50, 100]]
+    assert getattr(FuzzyCMeans(3, **{name: centers}), method)(frame).labels_[0] == 0
+    with pytest.raises(ValueError, match=f"{name} has the columns of X in another order"):
+        getattr(FuzzyCMeans(3, **{name: centers[list("dcba")]}), method)(frame)

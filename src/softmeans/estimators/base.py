@@ -106,6 +106,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         params = self._params()
         engine = self._engine(X, sample_weight, params, reset=True)
+        self._check_given_columns(engine)
         self._adopt(self._solve(engine, params, init_memberships))
         self._label(X, engine)
         return self
@@ -114,6 +115,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Learn from one more batch, in any order; `objective_` and `labels_` are its own."""
         params, fitted = self._params(), hasattr(self, "result_")
         engine = self._engine(X, sample_weight, params, reset=not fitted, sweeps=3)
+        self._check_given_columns(engine)
         self._adopt(partial_fit(self.result_ if fitted else None, engine, params))
         self._label(X, engine)
         return self
@@ -171,6 +173,15 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         given = {name: value for name, value in vars(self).items() if name in _PARAMETERS}
         given |= {name: from_device(given[name]) for name in ("init", "fixed_centers")}
         return Params(algorithm=self._algorithm, **given)
+
+    def _check_given_columns(self, engine: Engine) -> None:
+        """Given centres are read by position, which a frame's names must not contradict."""
+        for name in ("init", "fixed_centers"):
+            given, columns = tuple(getattr(getattr(self, name), "columns", ())), engine.columns
+            if columns and given != columns and set(given) == set(columns):
+                raise ValueError(
+                    f"{name} has the columns of X in another order. Put them in X's order."
+                )
 
     def _solve(self, engine: Engine, params: Params, init_memberships: Any) -> Result:
         return fit(engine, params, init_memberships=init_memberships)
