@@ -125,6 +125,8 @@ def test_a_row_with_no_values(backend_name):
         hard = FuzzyCMeans(3, m=1, backend=backend_name).fit(rows)
         assert hard.predict(x)[-1] == -1
         assert hard.predict_proba(x).sum(axis=1).tolist() == [1] * 150 + [0]
+        typical = PossibilisticCMeans(3, backend=backend_name).fit(rows).predict_proba(x)
+        assert typical[:-1].all() and not typical[-1].any()
 
 
 @pytest.mark.parametrize("n", [150, 200_000])

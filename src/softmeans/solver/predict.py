@@ -45,13 +45,19 @@ def predict(result: Result, block: Block, output: Output, backend: Backend) -> A
             found = backend.assign(block, state := _adapted(state, survey), output)
             if output == "labels":  # what is left are undefined rows of weight 0
                 found[found == INVALID] = NOISE
-        # A row with no values is as near to every centre, and a hard model's first would win.
-        if state.missing and (output == "labels" or (output == "memberships" and is_hard(result))):
+        if state.missing and _misleads_on_empty_rows(result, output):
             # The results are where the rows are, which may be the host.
             holder = HOST if isinstance(found, np.ndarray) else backend
             if (empty := Rows(block.rows, holder).all_missing()) is not None:
                 found[empty] = NOISE if output == "labels" else 0
         return found if output == "labels" else found.astype(dtype, copy=False)
+
+
+def _misleads_on_empty_rows(result: Result, output: Output) -> bool:
+    """A row with no values lies on every centre: the first would win, or it is typical of all."""
+    if output != "memberships":
+        return output == "labels"
+    return is_hard(result) or result.state.rule.starts_from is not None
 
 
 def is_hard(result: Result) -> bool:
