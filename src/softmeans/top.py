@@ -33,10 +33,11 @@ def as_sparse(parts: list[Top], n_clusters: int) -> Any:
 
     clusters, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     parts.clear()
-    held = clusters != NOISE
-    starts = np.zeros(len(held) + 1, np.int32 if held.size < 2**31 else np.int64)
-    np.cumsum(held.sum(axis=1), out=starts[1:])
-    top = sparse.csr_array((values[held], clusters[held], starts), (len(held), n_clusters))
+    n, k = clusters.shape
+    starts = np.arange(0, (n + 1) * k, k, dtype="i4" if (n + 1) * k < 2**31 else "i8")
+    # Where the cluster is −1 the membership is 0, and that entry is then dropped.
+    top = sparse.csr_array((values.ravel(), clusters.clip(0).ravel(), starts), (n, n_clusters))
+    top.eliminate_zeros()
     top.sort_indices()
     return top
 

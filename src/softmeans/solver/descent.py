@@ -16,6 +16,7 @@ from softmeans.values import Progress, State
 
 SAMPLE_TOL = 0.05  # over the root of a sample's size: well inside its sampling error
 LEAST_SAVING = 8  # the largest sample that is so much smaller than all rows stands in for them
+LEAST_HARD_SAVING = 16  # a hard fit is spared few sweeps, so its stand-in must be cheaper still
 # With few rows and m near 1, J has many local minima, and a long step only lands in another.
 SMOOTH_ROWS, SMOOTH_M = 2048, 1.015
 MOST_REFINEMENTS = 6
@@ -75,7 +76,11 @@ def _cheaper(problem: Problem, sampled: Sequence[Stage]) -> Engine:
     if not sampled or (saves_time and shortlists.available(engine, problem.blank)):
         return engine
     small = [stage for stage in sampled if stage.n_rows * LEAST_SAVING <= n_rows]
-    return (small or sampled[:1])[-1].engine
+    stage = (small or sampled[:1])[-1]
+    is_hard = problem.params.given_m == 1 and problem.params.rule.takes_m_of_1
+    if is_hard and stage.n_rows * LEAST_HARD_SAVING > n_rows:
+        return engine
+    return stage.engine
 
 
 def exact_stage(problem: Problem, engine: Engine) -> Stage:
