@@ -6,6 +6,8 @@ the two paths that it decides between, on one thread and on shapes either side o
 
 from typing import Any
 
+from softmeans.backends.cpu.processor import int8_product
+
 # Work is rows × (centres + 4) × (features + 4); a core does about 4e10 of it in a second.
 WORK_PER_THREAD = 4e6  # 0.1 ms, which is what waking a thread costs
 WORK_PER_LAUNCH = 4e9  # per thread: 0.1 s, after which Python sees Ctrl-C
@@ -62,7 +64,10 @@ PREFIX_SURVIVING_SHARE = 32  # and gives up when its survivors cost half a whole
 def screening_pays(c: int, d: int) -> bool:
     """Whether the nearest centre is found sooner by screening than in tiles.
 
-    Timed for D from 32 to 768 and C from 16 to 1,024, on clusters far apart and overlapping, with
-    int8 and with AVX2 alone. On this boundary the two ways are about level in all four cases.
+    Timed for D from 32 to 768 and C from 16 to 1,024, on clusters far apart and overlapping, and
+    on noise for AVX2's products in pairs. On these boundaries the two ways are about level.
     """
+    product = int8_product()
+    if product and product.in_pairs and d < 512:
+        return d >= 96 and c >= 128
     return d >= 96 and c >= 64 and c * d >= 8192
