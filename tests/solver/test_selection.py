@@ -66,6 +66,13 @@ def test_the_comb_of_a_contrast_stretch_is_no_clusters(n, gain, count, seed):
     return model.n_clusters_ == count
 
 
+@pytest.mark.parametrize("count", [25, 40, 60])
+def test_each_colour_of_a_large_palette_is_a_cluster(count):
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(256, size=(count, 3))[rng.integers(count, size=20_000)]
+    assert FuzzyCMeans("auto").fit(pixels).n_clusters_ == count
+
+
 def test_a_valley_counts_where_it_is_not_halfway_between_the_centres():
     rng = np.random.default_rng(0)  # as the fluid, grey and white matter of a scan
     x = rng.normal(*np.repeat([[110, 170, 218], [25, 20, 7]], [500, 2700, 800], axis=1))

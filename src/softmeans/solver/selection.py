@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -163,8 +164,10 @@ class Search:
             for count in range(2, max(min(FIRST_CLUSTERS, math.isqrt(n_rows)), 2) + 1):
                 self._rate(count)
             self._go_beyond(min(MOST_CLUSTERS, n_rows // LEAST_ROWS))
-        except TooFewRows:  # too few differ
-            pass
+        except TooFewRows as error:  # too few differ, so the last candidate is a cluster for each
+            if error.n_rows > max(self.ratings, default=1):
+                with suppress(TooFewRows):  # the sample may lack some
+                    self._rate(error.n_rows)
         self._narrow_down()
 
     def _go_beyond(self, most: int) -> None:
