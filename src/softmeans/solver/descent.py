@@ -77,8 +77,7 @@ def _cheaper(problem: Problem, sampled: Sequence[Stage]) -> Engine:
         return engine
     small = [stage for stage in sampled if stage.n_rows * LEAST_SAVING <= n_rows]
     stage = (small or sampled[:1])[-1]
-    is_hard = problem.params.given_m == 1 and problem.params.rule.takes_m_of_1
-    if is_hard and stage.n_rows * LEAST_HARD_SAVING > n_rows:
+    if problem.params.given_m == 1 and stage.n_rows * LEAST_HARD_SAVING > n_rows:
         return engine
     return stage.engine
 

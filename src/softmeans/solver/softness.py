@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from operator import neg
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +108,8 @@ def _attempts(problem: Problem, hard: State) -> Iterator[Attempt]:
     elif n_clouds > 1:  # surplus centres may merge
         joined = partition.joined(clouds)
         if n_clouds <= FEW_CLUSTERS:
-            first = bisect_left(candidates, -probe_m(problem, joined.state), key=neg)
+            softest = probe_m(problem, joined.state)
+            first = sum(m > softest for m in candidates)
         else:
             first = bisect_left(candidates, True, key=lambda m: joined.pull(m) <= SAFE_PULL)
         yield from (Attempt(m, n_distinct=n_clouds) for m in candidates[first:])

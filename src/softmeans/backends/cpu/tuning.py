@@ -1,7 +1,8 @@
 """The numbers that were chosen by timing. They change speed, and results only by rounding.
 
-All come from AMD Zen 5 cores (48 KB and 1 MB of cache each) in float32. To choose one again, time
-the two paths that it decides between, on one thread and on shapes either side of it.
+They come from AMD Zen 5 cores (48 KB and 1 MB of cache each) in float32, and those for AVX2 alone
+from an older EPYC. To choose one again, time the two paths that it decides between, on one thread
+and on shapes either side of it.
 """
 
 from typing import Any
